@@ -1,0 +1,1 @@
+"""The fastobs command: parse, call the public API, print."""

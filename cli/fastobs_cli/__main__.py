@@ -1,0 +1,3 @@
+from fastobs_cli.main import main
+
+main()
