@@ -1,0 +1,5 @@
+"""ROC statistics. Absent comes before present, and a higher score means present."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

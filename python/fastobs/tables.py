@@ -1,0 +1,205 @@
+"""Delimited tables: read as spreadsheets save them, written so that text stays text."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastobs.errors import InputError
+from fastobs.files import PathLike, atomic_write
+
+# Column names, or for each name the headers that may stand for it.
+Columns = Sequence[str] | Mapping[str, Sequence[str]]
+
+_SEPARATORS = ",;\t| "
+_MAX_ROWS_ABOVE_HEADER = 50
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# A spreadsheet set to another separator starts a new cell in the middle of ours.
+_FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"']*[=+\-@])")
+_FORMULA_GUARD = re.compile(r"(^|[;\t\r\n])'(?=[\s\"']*[=+\-@])")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text. `rows` holds each record's row number in the file, counted from 1."""
+
+    path: Path
+    columns: Mapping[str, Sequence[str]]
+    rows: Sequence[int]
+    separator: str = ","
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def error(self, index: int, problem: str) -> InputError:
+        """Return the error for record `index`, with the file and the row named."""
+        return InputError(f"{self.path}, row {self.rows[index]}: {problem}")
+
+    def text(self, name: str, *, allow_empty: bool = False) -> list[str]:
+        """Return a column's cells without the space around them."""
+        cells = [cell.strip() for cell in self.columns[name]]
+        if not allow_empty and "" in cells:
+            raise self.error(cells.index(""), f"{name} is missing; fill it in or remove the row")
+        return [_FORMULA_GUARD.sub(r"\1", cell) if "'" in cell else cell for cell in cells]
+
+    def numbers(self, name: str, *, default: float | None = None) -> NDArray[np.float64]:
+        """Return a column as finite numbers. An empty cell is `default`, or else an error."""
+        try:
+            values = np.fromiter(map(float, self.columns[name]), np.float64, len(self))
+            if np.isfinite(values).all():
+                return values
+        except ValueError:
+            pass  # look at each cell, to convert it or to name its row
+        cells = self.text(name, allow_empty=default is not None)
+        self._check_decimal_commas(name, cells)
+        return np.array(
+            [self._number(name, i, cell) if cell else default for i, cell in enumerate(cells)],
+            np.float64,
+        )
+
+    def _number(self, name: str, index: int, cell: str) -> float:
+        try:
+            value = float(cell.replace(",", ".").replace("−", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise self.error(index, f"{name} {cell[:40]!r} is not a finite number; correct it")
+        return value
+
+    def _check_decimal_commas(self, name: str, cells: Sequence[str]) -> None:
+        """Refuse a column whose commas could be marking thousands."""
+        commas = [index for index, cell in enumerate(cells) if "," in cell]
+        if commas and (
+            any("." in cell for cell in cells)
+            or (self.separator != ";" and all(_THOUSANDS.fullmatch(cells[i]) for i in commas))
+        ):
+            raise self.error(
+                commas[0],
+                f"the comma in {name} {cells[commas[0]][:40]!r} may mark decimals or thousands; "
+                "write the column with decimal points and no thousands marks",
+            )
+
+
+def read_text(path: PathLike) -> str:
+    """Read a user's text file. Bytes that are not UTF-8 stay visible, and distinct, as escapes."""
+    text = Path(path).read_text(encoding="utf-8-sig", errors="backslashreplace")
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'")
+    return text
+
+
+def read_table(path: PathLike, required: Columns, optional: Columns = ()) -> Table:
+    """Read the named columns of a CSV or TSV file, and ignore the others.
+
+    The header is the first row that has every required column, in any letter case, and it shows
+    which separator the file uses. Rows above it and empty rows are skipped.
+    """
+    return parse_table(read_text(path), path, required, optional)
+
+
+def parse_table(text: str, path: PathLike, required: Columns, optional: Columns = ()) -> Table:
+    """Do what `read_table` does, on text that was read from `path` already."""
+    needed = _headers_by_name(required)
+    separator, header_row, header = _find_header(text, path, needed)
+    positions = {}
+    for name, headers in (_headers_by_name(optional) | needed).items():
+        found = [position for position, cell in enumerate(header) if _fold(cell) in headers]
+        if len(found) > 1:
+            both = " and ".join(repr(header[position]) for position in found)
+            raise InputError(f"{path}: the columns {both} could each be {name}; rename one")
+        if found:
+            positions[name] = found[0]
+
+    columns: dict[str, list[str]] = {name: [] for name in positions}
+    appenders = [(columns[name].append, position) for name, position in positions.items()]
+    rows, width = array("q"), len(header)
+    for row, cells in itertools.islice(_records(text, path, separator), header_row, None):
+        if not "".join(cells).strip() or cells == header:  # joined files repeat their header
+            continue
+        if len(cells) != width:
+            if "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{path}, row {row}: {len(cells)} cells under a header of {width}; "
+                    f"put quotes around cells that contain {separator!r}"
+                )
+            cells += [""] * (width - len(cells))
+        rows.append(row)
+        for append, position in appenders:
+            append(cells[position])
+    if not rows:
+        raise InputError(f"{path} has a header and no rows; add the data below it")
+    return Table(Path(path), columns, rows, separator)
+
+
+def _fold(header: str) -> str:
+    return re.sub(r"[\s_-]+", "", header).casefold()
+
+
+def _headers_by_name(columns: Columns) -> dict[str, list[str]]:
+    if isinstance(columns, Mapping):
+        return {name: [_fold(header) for header in headers] for name, headers in columns.items()}
+    return {name: [_fold(name)] for name in columns}
+
+
+def _records(text: str, path: PathLike, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        yield from enumerate(reader, start=1)
+    except csv.Error as error:
+        raise InputError(f"{path}, row {reader.line_num}: {error}; check its quotes") from None
+
+
+def _find_header(
+    text: str, path: PathLike, needed: Mapping[str, Sequence[str]]
+) -> tuple[str, int, list[str]]:
+    """Return the separator, and the header's row number and cells."""
+    start = text[:100_000]
+    candidates = []
+    for separator in _SEPARATORS:
+        for row, cells in itertools.islice(
+            _records(start, path, separator), _MAX_ROWS_ABOVE_HEADER + 1
+        ):
+            folded = set(map(_fold, cells))
+            missing = [name for name, headers in needed.items() if folded.isdisjoint(headers)]
+            # Spaces come last: a title may well contain the columns' names as words.
+            rank = (len(missing), separator == " ", row, -len(cells))
+            if any(folded):
+                candidates.append((rank, separator, row, cells, missing))
+    if not candidates:
+        raise InputError(f"{path} is empty; it needs the columns {', '.join(needed)}")
+    _, separator, row, cells, missing = min(candidates)
+    if missing:
+        raise InputError(
+            f"{path} has no column {' or '.join(needed[missing[0]])}: row {row} reads "
+            f"{separator.join(cells)[:80]!r}; give the file a header with {', '.join(needed)}"
+        )
+    return separator, row, cells
+
+
+def inert(cell: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return _FORMULA_START.sub(r"\1'", cell) if isinstance(cell, str) else cell
+
+
+def write_table(
+    path: PathLike, header: Sequence[str], rows: Iterable[Iterable[object]], *, force: bool = False
+) -> None:
+    """Write a CSV file, or TSV if the name ends in .tsv. Floats keep every digit; None is empty."""
+    separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
+    with (
+        atomic_write(path, force=force) as partial,
+        partial.open("w", encoding="utf-8", newline="") as file,
+    ):
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerows(map(inert, row) for row in itertools.chain([header], rows))
