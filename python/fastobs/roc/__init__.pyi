@@ -1,6 +1,16 @@
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .curves import Curve as Curve
 from .curves import curve as curve
 from .empirical import Auc as Auc
 from .empirical import auc as auc
+from .empirical import auc_from_snr as auc_from_snr
+from .empirical import d_prime as d_prime
 from .empirical import snr as snr
+from .fits import Fit as Fit
+from .fits import fit as fit
+from .hotelling import ChoInterval as ChoInterval
+from .hotelling import cho_interval as cho_interval
+from .hotelling import cho_interval_from_d2 as cho_interval_from_d2
+from .planning import sample_size as sample_size
 from .scorefiles import write_scores as write_scores

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,3 +62,16 @@ def snr(absent: ArrayLike, present: ArrayLike) -> float:
     absent, present = absent / scale, present / scale
     variance = (absent.var(ddof=1) + present.var(ddof=1)) / 2
     return float((present.mean() - absent.mean()) / math.sqrt(variance))
+
+
+def d_prime(auc: float) -> float:
+    """Return √2·Φ⁻¹(auc): the SNR at which normal scores of equal variance have this AUC."""
+    if auc in (0, 1):
+        return math.copysign(math.inf, auc - 0.5)
+    check_fraction("auc", auc, example=0.8)
+    return math.sqrt(2) * NormalDist().inv_cdf(auc)
+
+
+def auc_from_snr(snr: float) -> float:
+    """Return Φ(snr/√2): the AUC of normal scores with this SNR."""
+    return math.erfc(-snr / 2) / 2

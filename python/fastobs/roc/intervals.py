@@ -49,3 +49,16 @@ def of_share(share: float, spread: Spread, level: float, scale: str = "logit") -
         return max(low, 0.0), min(high, 1.0)
     low, high = wald(math.log(share / (1 - share)), se / (share * (1 - share)), level, spread.df)
     return _expit(low), _expit(high)
+
+
+def of_difference(difference: float, spread: Spread, level: float) -> tuple[Interval, float]:
+    """Return the interval of a difference between two shares, and the two-sided p-value for 0."""
+    from scipy.special import stdtr
+
+    se = math.sqrt(spread.variance)
+    if se < NO_SPREAD:
+        low, high = without_spread((difference + 1) / 2, spread.units, level)
+        # The p-value is where that bound touches 0.
+        return (2 * low - 1, 2 * high - 1), min(2 * (1 + abs(difference)) ** -spread.units, 1.0)
+    low, high = wald(difference, se, level, spread.df)
+    return (max(low, -1.0), min(high, 1.0)), 2 * float(stdtr(spread.df, -abs(difference) / se))

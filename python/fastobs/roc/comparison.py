@@ -1,0 +1,73 @@
+"""The difference between two empirical AUCs."""
+
+import math
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from fastobs.errors import InputError
+from fastobs.roc import intervals, placements
+from fastobs.roc.inputs import as_scores, check_fraction
+from fastobs.roc.sampling import ClusterLabels, Spread, as_clusters, spread
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first AUC minus the second, with a two-sided test that the difference is 0."""
+
+    aucs: tuple[float, float]
+    difference: float
+    se: float
+    ci: tuple[float, float]
+    p: float
+    paired: bool
+
+
+def compare(
+    first: tuple[ArrayLike, ArrayLike],
+    second: tuple[ArrayLike, ArrayLike],
+    *,
+    paired: bool,
+    level: float = 0.95,
+    clusters: ClusterLabels | None = None,
+    second_clusters: ClusterLabels | None = None,
+) -> Comparison:
+    """Compare two observers or systems, each given as (absent, present), by DeLong's test.
+
+    `paired=True` says that both scored the same cases, in the same order; `clusters` (see `auc`)
+    then labels both. Unpaired samples are independent, and `second_clusters` labels the second.
+    """
+    check_fraction("level", level)
+    if len(first) != 2 or len(second) != 2:
+        raise InputError("expected each set of scores as a pair; pass (absent, present)")
+    one, other = (placements.in_case_order(*as_scores(*scores)) for scores in (first, second))
+    sizes, other_sizes = ((each.absent.size, each.present.size) for each in (one, other))
+    units = as_clusters(clusters, *sizes)
+    if paired:
+        if sizes != other_sizes:
+            raise InputError(
+                f"a paired comparison needs the same cases, got {sizes[0]} + {sizes[1]} and "
+                f"{other_sizes[0]} + {other_sizes[1]} scores; compare them unpaired"
+            )
+        if second_clusters is not None:
+            raise InputError("paired scores share their clusters; leave second_clusters out")
+        error = spread(one.absent - other.absent, one.present - other.present, units)
+    else:
+        if clusters is not None and second_clusters is None:
+            raise InputError("unpaired scores have their own clusters; pass second_clusters too")
+        error = _sum_of_independent(
+            spread(one.absent, one.present, units),
+            spread(other.absent, other.present, as_clusters(second_clusters, *other_sizes)),
+        )
+    difference = one.auc - other.auc
+    limits, p = intervals.of_difference(difference, error, level)
+    se = math.sqrt(error.variance)
+    return Comparison((one.auc, other.auc), difference, se, limits, p, paired)
+
+
+def _sum_of_independent(one: Spread, other: Spread) -> Spread:
+    """Add two variances, with Welch and Satterthwaite's degrees of freedom."""
+    variance = one.variance + other.variance
+    uncertainty = one.variance**2 / one.df + other.variance**2 / other.df
+    df = variance**2 / uncertainty if uncertainty else math.inf
+    return Spread(variance, df, min(one.units, other.units))
