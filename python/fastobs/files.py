@@ -1,14 +1,25 @@
-"""Output files that appear whole or not at all."""
+"""Files of settings, and output files that appear whole or not at all."""
 
 import os
 import secrets
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from fastobs.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file; check the path")
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def check_writable(path: PathLike, *, force: bool = False) -> Path:

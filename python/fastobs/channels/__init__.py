@@ -1,0 +1,1 @@
+"""Channel sets: linear maps from images to a few outputs."""

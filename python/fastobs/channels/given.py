@@ -1,0 +1,22 @@
+"""The user's own channels."""
+
+from pydantic import Field
+
+from fastobs.arrays import Array
+from fastobs.channels.base import ChannelSet
+from fastobs.moments.training import Training
+from fastobs.settings import ArrayOption
+
+
+class GivenChannels(ChannelSet):
+    """Channels of your own."""
+
+    given: ArrayOption = Field(
+        alias="channels", description="An array (k, rows, columns), or a file that holds one."
+    )
+
+    def is_learned(self, training: Training) -> bool:
+        return False
+
+    def build(self, training: Training) -> Array:
+        return self.given[None] if self.given.shape == training.image_shape else self.given

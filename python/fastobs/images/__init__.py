@@ -1,0 +1,1 @@
+"""Image sets: one interface over arrays, files and recipes."""

@@ -1,0 +1,1 @@
+"""Means and covariances that accumulate block by block and merge."""

@@ -1,0 +1,155 @@
+"""The Hotelling template of a training set, by whichever route costs least."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastobs.arrays import Array, to_host
+from fastobs.compute import active_backend, thread_count
+from fastobs.compute.solve import (
+    Operator,
+    cholesky_inverse,
+    conjugate_gradients,
+    stable_inverse,
+)
+from fastobs.errors import InputError
+from fastobs.moments.training import Training
+from fastobs.progress import track
+from fastobs.tasks.exact import Covariance, WhiteCovariance
+
+_TOLERANCE = 1e-4
+# Float32 products leave errors near 1e-8 of the largest eigenvalue.
+_FLOAT32_CONDITION = 1e5
+# Forming the matrix costs one pass over the images for about this many of their pixels.
+_PIXELS_PER_PASS = 40
+
+
+@dataclass(frozen=True)
+class Solution:
+    template: Array  # flat
+    method: str
+
+
+def cosine_variances(training: Training, most_images: int = 256) -> Array:
+    """The variance of each DCT coefficient within the classes, from the first images of each."""
+    import scipy.fft
+
+    shape, total = training.image_shape, np.zeros(training.image_shape)
+    count = max(16, min(most_images, 2**22 // training.pixels))
+    for sample in training.samples:
+        images = to_host(sample.images.read(0, min(count, len(sample))))
+        centred = (images - sample.summary.mean.reshape(shape)).astype(np.float32)
+        axes = range(1, images.ndim)
+        spectra = scipy.fft.dctn(centred, axes=axes, norm="ortho", workers=thread_count())
+        total += np.square(spectra, dtype=np.float64).mean(axis=0) / 2
+    return total
+
+
+def _by_iteration(
+    training: Training, added: Covariance, most_steps: int, *, must_be_regular: bool
+) -> Solution | None:
+    """Conjugate gradients, preconditioned as if the covariance were diagonal in the DCT basis."""
+    import scipy.fft
+
+    training.cache()
+    shape = training.image_shape
+    variances = cosine_variances(training) + added.diagonal().mean()
+    if must_be_regular:
+        first = to_host(training.absent.images.read(0, min(64, len(training.absent))))
+        # Iteration would not find the minimum-norm solution for masked or mean-removed images.
+        if variances.min() < 1e-8 * variances.max() or (first == first[0]).all(axis=0).any():
+            return None
+
+    def times(vector: Array) -> Array:
+        extra = added.times(vector.reshape(1, *shape)).ravel()
+        return np.asarray(training.covariance_times(vector[None])[0] + extra)
+
+    def precondition(vector: Array) -> Array:
+        spectrum = scipy.fft.dctn(vector.reshape(shape), norm="ortho") / variances
+        return np.asarray(scipy.fft.idctn(spectrum, norm="ortho").ravel())
+
+    result = conjugate_gradients(
+        times, training.difference, precondition, tolerance=_TOLERANCE, most_steps=most_steps
+    )
+    return result and Solution(result[0], f"conjugate gradients, {result[1]} steps")
+
+
+def _by_matrix(training: Training, ridge: float) -> Solution:
+    xp = active_backend().xp
+
+    def build(*, precise: bool = True) -> Array:
+        matrix = training.covariance(precise=precise)
+        xp.fill_diagonal(matrix, matrix.diagonal() + ridge)
+        return matrix
+
+    inverse = cholesky_inverse(build(precise=False), _FLOAT32_CONDITION) or stable_inverse(build)
+    return Solution(inverse.solve(training.difference), inverse.method)
+
+
+def _pixel_strips(training: Training, stacks: list[Array]) -> Iterator[tuple[slice, Array]]:
+    """Strips of Aᵀ, (some pixels, images) in float64, where the covariance is AᵀA."""
+    backend = active_backend()
+    step = max(512, backend.block_pixels // (2 * training.count))
+    with track("Comparing images", training.pixels) as advance:
+        for start in range(0, training.pixels, step):
+            pixels = slice(start, start + step)
+            parts = [
+                (stack[:, pixels] - backend.asarray(sample.summary.mean[pixels])).T * weight**0.5
+                for stack, sample, weight in zip(
+                    stacks, training.samples, training.class_weights, strict=True
+                )
+            ]
+            yield pixels, backend.xp.ascontiguousarray(backend.xp.hstack(parts))
+            advance(len(parts[0]))
+
+
+def _by_images(training: Training, ridge: float) -> Solution:
+    """With fewer images than pixels, solve with the images' inner products AAᵀ instead."""
+    backend, count, split = active_backend(), training.count, len(training.absent)
+    backend.require_memory(
+        8 * count**2, f"comparing {count:,} images", "use shrinkage or a channelized observer"
+    )
+    stacks = [sample.images.to_array().reshape(len(sample), -1) for sample in training.samples]
+    right = np.zeros(count)
+
+    def build() -> Array:
+        products: Array = backend.xp.zeros((count, count))
+        right[:] = 0
+        for pixels, strip in _pixel_strips(training, stacks):
+            backend.add_scatter(strip, np.zeros(count), products)
+            right[:] += to_host((backend.asarray(training.difference[pixels, None]) * strip).sum(0))
+        backend.mirror(products)
+        # Centring makes each class's images sum to zero; fill those two directions.
+        typical = float(products.trace()) / count
+        for own, size in ((slice(split), split), (slice(split, None), count - split)):
+            products[own, own] += typical / size
+        backend.xp.fill_diagonal(products, products.diagonal() + ridge)
+        return products
+
+    inverse = stable_inverse(build)
+    solve: Operator = inverse.solve
+    weights = backend.asarray(solve(right) if ridge else solve(solve(right)))
+    spanned = np.concatenate([to_host(s @ weights) for _, s in _pixel_strips(training, stacks)])
+    if ridge:
+        return Solution((training.difference - spanned) / ridge, f"{inverse.method} among images")
+    return Solution(spanned, f"minimum norm, as {count:,} images span fewer than all pixels")
+
+
+def hotelling_template(training: Training, added: Covariance | None = None) -> Solution:
+    """Solve (K + added) w = Δ, where K is the mean of the two sample covariances."""
+    added = added or WhiteCovariance(training.image_shape, 0.0)
+    if not isinstance(added, WhiteCovariance):
+        if solution := _by_iteration(training, added, 2000, must_be_regular=False):
+            return solution
+        raise InputError("the covariance is too ill-conditioned to solve; add some white noise")
+    ridge, pixels, rank = added.variance, training.pixels, training.count - 2
+    affordable = min(pixels, 2 * rank) // _PIXELS_PER_PASS
+    # By Marchenko and Pastur, each step leaves about sqrt(pixels / images) of the error.
+    expected = 2 * math.log(_TOLERANCE) / math.log(pixels / rank) if rank > pixels else math.inf
+    if (min(expected, 20) if ridge else expected) < affordable and (
+        solution := _by_iteration(training, added, 3 * affordable, must_be_regular=not ridge)
+    ):
+        return solution
+    return _by_matrix(training, ridge) if rank >= pixels else _by_images(training, ridge)

@@ -1,0 +1,1 @@
+"""Everything that uses torch, which is imported only when a network is trained or run."""

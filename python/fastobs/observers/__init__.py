@@ -1,0 +1,1 @@
+"""Observers: `fit` on images, then `scores`, higher for signal present."""

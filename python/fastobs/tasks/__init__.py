@@ -1,0 +1,1 @@
+"""Detection tasks: recipes for signal-absent and signal-present images."""
