@@ -31,6 +31,7 @@ from .observers.hotelling import ExactHotelling as ExactHotelling
 from .observers.hotelling import Hotelling as Hotelling
 from .observers.linear import LinearObserver as LinearObserver
 from .observers.linear import MatchedFilter as MatchedFilter
+from .report import figures as figures
 from .tasks.base import Task as Task
 from .tasks.loading import load_task as load_task
 from .version import __version__ as __version__

@@ -27,6 +27,7 @@ class Evaluation:
     snr: float
     # The template's true SNR² over the exact Hotelling SNR², where both are known.
     efficiency: float | None
+    fit: "roc.Fit | None"
     absent_scores: Array = field(repr=False)
     present_scores: Array = field(repr=False)
 
@@ -49,13 +50,14 @@ def evaluate(
     present: Images,
     *,
     task: Task | PathLike | None = None,
+    fit: str | None = None,
     level: float = 0.95,
     device: str | None = None,
 ) -> Evaluation:
     """Score test images, and return the AUC with its DeLong interval, and the SNR.
 
     Images seen in training are refused. Efficiency needs the `task` that made the images, which
-    simulated sets and their files already know.
+    simulated sets and their files already know. `fit` adds a "binormal" or "proper" ROC model.
     """
     sets = as_pair(absent, present, "test")
     with on_device(device, *sets):
@@ -79,4 +81,5 @@ def evaluate(
     if task is not None:
         with suppress(NoClosedForm):
             exact = efficiency(observer, task)
-    return Evaluation(area.auc, area.se, area.ci, roc.snr(*scores), exact, *scores)
+    model = roc.fit(scores[0], scores[1], fit, level=level, clusters=clusters) if fit else None
+    return Evaluation(area.auc, area.se, area.ci, roc.snr(*scores), exact, model, *scores)

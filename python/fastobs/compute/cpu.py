@@ -100,4 +100,4 @@ class CpuBackend(Backend):
     def cholesky(self, matrix: Array) -> Array | None:
         # The transpose is in LAPACK's order, so a contiguous matrix is factored where it lies.
         upper, failure = self.linalg.lapack.dpotrf(matrix.T, lower=False, overwrite_a=True)
-        return None if failure else upper.T  # type: ignore[no-any-return]
+        return None if failure else upper.T

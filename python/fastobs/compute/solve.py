@@ -50,7 +50,7 @@ def _largest_eigenvalue(times: Operator, size: int) -> float:
     """A few power iterations: enough for the order of magnitude."""
     vector = np.random.default_rng(0).standard_normal(size)
     for _ in range(3):
-        vector = times(vector / max(np.linalg.norm(vector), 1e-300))
+        vector = times(vector / max(float(np.linalg.norm(vector)), 1e-300))
     return float(np.linalg.norm(vector))
 
 

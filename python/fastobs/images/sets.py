@@ -34,7 +34,7 @@ class Origin:
 
 
 class ImageSet(ABC):
-    """Images of one shape, read a block at a time. A subclass gives a length, a shape and `read`."""
+    """Images of one shape, read in blocks. A subclass gives a length, a shape and `read`."""
 
     image_shape: Shape
     origin: Origin | None = None

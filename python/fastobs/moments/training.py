@@ -28,7 +28,7 @@ class ClassMoments(NamedTuple):
     @property
     def covariance(self) -> Array:
         """The mean of the two classes' covariances."""
-        return np.asarray(self.absent.covariance + self.present.covariance) / 2
+        return np.asarray((self.absent.covariance + self.present.covariance) / 2)
 
     def merged(self, other: "ClassMoments") -> "ClassMoments":
         return ClassMoments(self.absent + other.absent, self.present + other.present)

@@ -71,9 +71,8 @@ class SeparableCovariance(Covariance):
         return _along_axes(vectors, _along_axes([v.T for v in vectors], images) / spectrum)
 
     def diagonal(self) -> Array:
-        return np.asarray(reduce(np.multiply.outer, map(np.diag, self.factors))) + (
-            self.white_variance
-        )
+        variances = reduce(np.multiply.outer, map(np.diag, self.factors))
+        return np.asarray(variances + self.white_variance)
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class ExactMoments:
 
     def mean(self, label: int = 0) -> Array:
         """The mean image of class 0 (absent) or 1 (present)."""
-        return self.absent_mean + label * self.difference
+        return np.asarray(self.absent_mean + label * self.difference)
 
     def variance(self, label: int = 0) -> Array:
         """Each pixel's variance in class 0 or 1."""
