@@ -112,8 +112,10 @@ def parse_table(text: str, path: PathLike, required: Columns, optional: Columns 
     """Do what `read_table` does, on text that was read from `path` already."""
     needed = _headers_by_name(required)
     separator, header_row, header = _find_header(text, path, needed)
+    taken = {each for headers in needed.values() for each in headers}
+    wanted = {name: set(headers) - taken for name, headers in _headers_by_name(optional).items()}
     positions = {}
-    for name, headers in (_headers_by_name(optional) | needed).items():
+    for name, headers in (wanted | needed).items():
         found = [position for position, cell in enumerate(header) if _fold(cell) in headers]
         if len(found) > 1:
             both = " and ".join(repr(header[position]) for position in found)
@@ -167,9 +169,8 @@ def _find_header(
     start = text[:100_000]
     candidates = []
     for separator in _SEPARATORS:
-        for row, cells in itertools.islice(
-            _records(start, path, separator), _MAX_ROWS_ABOVE_HEADER + 1
-        ):
+        filled = (record for record in _records(start, path, separator) if any(record[1]))
+        for row, cells in itertools.islice(filled, _MAX_ROWS_ABOVE_HEADER + 1):
             folded = set(map(_fold, cells))
             missing = [name for name, headers in needed.items() if folded.isdisjoint(headers)]
             # Spaces come last: a title may well contain the columns' names as words.

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from fastobs.errors import InputError
 from fastobs.roc import intervals, placements
 from fastobs.roc.inputs import as_scores, check_fraction
-from fastobs.roc.sampling import ClusterLabels, Spread, as_clusters, spread
+from fastobs.roc.ratings import Ratings
+from fastobs.roc.sampling import ClusterLabels, Spread, as_clusters, satterthwaite, spread
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,42 @@ def compare(
     return Comparison((one.auc, other.auc), difference, se, limits, p, paired)
 
 
+def compare_ratings(
+    first: Ratings, second: Ratings, *, paired: bool, level: float = 0.95
+) -> Comparison:
+    """Compare two sets of ratings. Pairs go by case if both name their cases, or else by order."""
+    one, other = first.scores(), second.scores()
+    if paired and "case" in first.labels and "case" in second.labels:
+        other = _in_order_of(first, second).scores()
+    clusters, second_clusters = one.clusters, other.clusters
+    if paired:
+        if clusters and second_clusters and clusters != second_clusters:
+            raise InputError("the two sets put their cases in different clusters; make them agree")
+        clusters, second_clusters = clusters or second_clusters, None
+    return compare(
+        (one.absent, one.present),
+        (other.absent, other.present),
+        paired=paired,
+        level=level,
+        clusters=clusters,
+        second_clusters=second_clusters,
+    )
+
+
+def _in_order_of(first: Ratings, second: Ratings) -> Ratings:
+    cases = first.labels["case"].cells()
+    positions = {case: index for index, case in enumerate(second.labels["case"].cells())}
+    if unmatched := positions.keys() ^ set(cases):
+        raise InputError(
+            f"case {min(unmatched)!r} is in only one of the two sets of scores; "
+            "a paired comparison needs the same cases in both"
+        )
+    ordered = second.take(np.array([positions[case] for case in cases]))
+    if (changed := np.flatnonzero(first.truth != ordered.truth)).size:
+        raise InputError(f"case {cases[changed[0]]!r} has two truths; correct one set of scores")
+    return ordered
+
+
 def _sum_of_independent(one: Spread, other: Spread) -> Spread:
-    """Add two variances, with Welch and Satterthwaite's degrees of freedom."""
-    variance = one.variance + other.variance
-    uncertainty = one.variance**2 / one.df + other.variance**2 / other.df
-    df = variance**2 / uncertainty if uncertainty else math.inf
-    return Spread(variance, df, min(one.units, other.units))
+    df = satterthwaite([one.variance, other.variance], [one.df, other.df])
+    return Spread(one.variance + other.variance, df, min(one.units, other.units))

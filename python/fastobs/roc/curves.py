@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastobs.files import PathLike
 from fastobs.roc.inputs import Floats, as_scores
+from fastobs.tables import write_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +28,10 @@ def curve(absent: ArrayLike, present: ArrayLike) -> Curve:
         for scores in (absent, present)
     )
     return Curve(fpf, tpf, rising[::-1])
+
+
+def write_curve(path: PathLike, points: Curve, *, force: bool = False) -> None:
+    """Write the columns fpf, tpf and threshold as CSV. An infinite threshold is left empty."""
+    thresholds = np.where(np.isinf(points.thresholds), np.array(None), points.thresholds)
+    rows = zip(points.fpf.tolist(), points.tpf.tolist(), thresholds.tolist(), strict=True)
+    write_table(path, ["fpf", "tpf", "threshold"], rows, force=force)

@@ -1,6 +1,7 @@
 """The units that were sampled independently: single cases, or clusters of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +37,14 @@ class Clusters:
             np.bincount(self.present, minlength=self.count),
         )
 
+    def mixed(self) -> bool:
+        """Say whether any cluster holds cases of both classes."""
+        return bool(np.logical_and(*self.sizes()).any())
+
+    def totals(self, codes: Ints, values: Floats) -> Floats:
+        """Add up one class's values by cluster."""
+        return np.bincount(codes, values, self.count).astype(np.float64, copy=False)
+
 
 def as_clusters(labels: ClusterLabels | None, m: int, n: int) -> Clusters | None:
     """Number the labels of m absent and n present cases. None means that no two share a label."""
@@ -67,31 +76,64 @@ def as_clusters(labels: ClusterLabels | None, m: int, n: int) -> Clusters | None
     return clusters
 
 
-def spread(absent: Floats, present: Floats, clusters: Clusters | None) -> Spread:
-    """Return the spread of mean(absent) + mean(present), for values centred in each class.
+def plain_df(clusters: Clusters | None) -> float:
+    """Return the degrees of freedom that the clusters' sizes alone allow."""
+    return math.inf if clusters is None else min(map(_df_of_sizes, clusters.sizes()))
 
-    With independent cases and placements as values, this is DeLong's variance. With clusters of
-    equal size it is Obuchowski's (1997); unequal ones get Bell and McCaffrey's correction.
+
+def _df_of_sizes(sizes: Ints) -> float:
+    """Unequal clusters count as fewer equal ones."""
+    return max(float(1 / np.sum((sizes / sizes.sum()) ** 2)) - 1, 1.0)
+
+
+def unit_terms(absent: Floats, present: Floats, clusters: Clusters | None) -> Floats:
+    """Return each unit's part in the error of mean(absent) + mean(present), for centred values.
+
+    With placements as values, the squares add up to DeLong's variance, and with clusters of equal
+    size to Obuchowski's (1997). Unequal ones get Bell and McCaffrey's correction.
     """
     if clusters is None:
-        variance = sum(
-            np.einsum("i,i", values, values) / (values.size * (values.size - 1))
-            for values in (absent, present)
+        return np.concatenate(
+            [values / math.sqrt(values.size * (values.size - 1)) for values in (absent, present)]
         )
-        return Spread(float(variance), math.inf, min(absent.size, present.size))
-    absent_sizes, present_sizes = clusters.sizes()
-    absent_part, absent_df = _cluster_terms(absent, clusters.absent, absent_sizes)
-    present_part, present_df = _cluster_terms(present, clusters.present, present_sizes)
-    return Spread(
-        float(np.sum((absent_part + present_part) ** 2)),
-        min(absent_df, present_df),
-        int(min(np.count_nonzero(absent_sizes), np.count_nonzero(present_sizes))),
-    )
+    return sum(_terms_by_class(absent, present, clusters), np.zeros(clusters.count))
 
 
-def _cluster_terms(values: Floats, codes: Ints, sizes: Ints) -> tuple[Floats, float]:
-    """Return each cluster's share of one class's error, and that class's degrees of freedom."""
-    totals = np.bincount(codes, values, sizes.size)
-    effective_clusters = 1 / np.sum((sizes / values.size) ** 2)
-    terms = totals / np.sqrt(values.size * (values.size - sizes))
-    return terms, max(float(effective_clusters) - 1, 1.0)
+def _terms_by_class(absent: Floats, present: Floats, clusters: Clusters) -> list[Floats]:
+    by_class = (absent, present), (clusters.absent, clusters.present), clusters.sizes()
+    return [
+        clusters.totals(codes, values) / np.sqrt(values.size * (values.size - sizes))
+        for values, codes, sizes in zip(*by_class, strict=True)
+    ]
+
+
+def spread(absent: Floats, present: Floats, clusters: Clusters | None) -> Spread:
+    """Return the spread of mean(absent) + mean(present), for values centred in each class."""
+    terms = unit_terms(absent, present, clusters)
+    variance = float(np.einsum("i,i", terms, terms))
+    if clusters is None:
+        return Spread(variance, math.inf, min(absent.size, present.size))
+    units = int(min(map(np.count_nonzero, clusters.sizes())))
+    df = _cluster_df(absent, present, clusters, variance) if variance else plain_df(clusters)
+    return Spread(variance, df, units)
+
+
+def _cluster_df(absent: Floats, present: Floats, clusters: Clusters, variance: float) -> float:
+    """Return how many degrees of freedom a variance between clusters is worth."""
+    parts = [float(np.sum(terms**2)) for terms in _terms_by_class(absent, present, clusters)]
+    dfs = [_df_of_sizes(sizes) for sizes in clusters.sizes()]
+    df = min(dfs) if clusters.mixed() else satterthwaite(parts, dfs)
+    # Near an AUC of 1 the values are skewed. If clusters explain their variance, a rare cluster
+    # carries most of it, and more so where the two classes' errors cancel. Student's t with k - 1
+    # then covers 88% at k = 10. This penalty is calibrated by simulation (bench/coverage.py).
+    values = np.concatenate([absent / absent.size, present / present.size])
+    skewness = np.mean((values / values.std()) ** 3)
+    explained = max(1 - np.sum(values**2) / sum(parts), 0)
+    cancelled = max(1 - variance / sum(parts), 0)
+    return max(float(df / (1 + abs(skewness) * explained**2 * (1 + cancelled) / 2)), 1.0)
+
+
+def satterthwaite(variances: Sequence[float], dfs: Sequence[float]) -> float:
+    """Return the degrees of freedom of a sum of independent variance estimates."""
+    uncertainty = sum(part**2 / df for part, df in zip(variances, dfs, strict=True))
+    return float(sum(variances) ** 2 / uncertainty) if uncertainty else min(dfs)
