@@ -22,8 +22,12 @@ from .observers.base import Observer as Observer
 from .observers.cho import AutoencoderCho as AutoencoderCho
 from .observers.cho import Cho as Cho
 from .observers.cho import ConvolutionalLaguerreGaussCho as ConvolutionalLaguerreGaussCho
+from .observers.cho import DogCho as DogCho
+from .observers.cho import GaborCho as GaborCho
 from .observers.cho import LaguerreGaussCho as LaguerreGaussCho
 from .observers.cho import PlsCho as PlsCho
+from .observers.cho import SquareCho as SquareCho
+from .observers.eye_filter import EyeFilteredMatchedFilter as EyeFilteredMatchedFilter
 from .observers.factory import load_observer as load_observer
 from .observers.factory import make_observer as make_observer
 from .observers.hotelling import DecomposedHotelling as DecomposedHotelling

@@ -59,14 +59,18 @@ def as_finite(value: Any, what: str, shape: Shape | None = None) -> Array:
     return array
 
 
-def offsets_from(shape: Shape, center: tuple[float, ...] | None = None) -> list[Array]:
-    """Each axis's pixel coordinates relative to `center`, by default (n - 1)/2, to broadcast."""
+def center_of(shape: Shape, center: tuple[float, ...] | None = None) -> tuple[float, ...]:
+    """Check that a place is inside the image; by default it is (n - 1)/2 on each axis."""
     if center is None:
-        center = tuple((side - 1) / 2 for side in shape)
+        return tuple((side - 1) / 2 for side in shape)
     if len(center) != len(shape) or not all(
         -0.5 <= place <= side - 0.5 for place, side in zip(center, shape, strict=True)
     ):
         raise InputError(f"center {center} is not inside an image of {format_shape(shape)}")
-    return [
-        axis - place for axis, place in zip(np.indices(shape, sparse=True), center, strict=True)
-    ]
+    return center
+
+
+def offsets_from(shape: Shape, center: tuple[float, ...] | None = None) -> list[Array]:
+    """Each axis's pixel coordinates relative to `center`, shaped to broadcast."""
+    axes = np.indices(shape, sparse=True)
+    return [axis - place for axis, place in zip(axes, center_of(shape, center), strict=True)]

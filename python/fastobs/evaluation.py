@@ -37,6 +37,8 @@ def efficiency(observer: Observer, task: Task | PathLike) -> float:
     task = load_task(task)
     if not isinstance(observer, LinearObserver):
         raise NoClosedForm(f"{observer.name} is not linear, so it has no exact efficiency")
+    if observer.internal_variance:
+        raise NoClosedForm("efficiency is that of a template; set the internal noise to 0")
     template, roi = observer.template, observer.fitted.roi
     if roi and template.shape != task.shape:
         template = np.zeros(task.shape)

@@ -30,10 +30,9 @@ class Candidates:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-def leading_rows(count: int, *, every: bool, first: int = 0, **options: Any) -> list[Choice]:
-    """The choice of `count` rows from `first`; with `every`, of each smaller number too."""
-    counts = range(1 if every else count, count + 1)
-    return [Choice({**options, "n_channels": k}, range(first, first + k)) for k in counts]
+def leading_rows(count: int, *, every: bool) -> list[Choice]:
+    """The choice of the first `count` rows; with `every`, of each smaller number too."""
+    return [Choice({"n_channels": k}, range(k)) for k in range(1 if every else count, count + 1)]
 
 
 class ChannelSet(Settings):

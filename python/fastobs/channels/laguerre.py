@@ -1,16 +1,16 @@
 """Laguerre-Gauss channels, plain and convolved with the signal."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from fastobs.arrays import Array, Shape, offsets_from
-from fastobs.channels.base import MOST_OPEN_CHANNELS, Candidates, ChannelSet, leading_rows
+from fastobs.channels.base import MOST_OPEN_CHANNELS, Candidates, ChannelSet, Choice
+from fastobs.channels.fixed import FixedChannels
 from fastobs.compute import active_backend
 from fastobs.moments.training import Training
-from fastobs.settings import OneOrMore
 
 
 def laguerre_gauss(
@@ -50,26 +50,25 @@ class _LaguerreFamily(ChannelSet):
             16 * (len(widths) + 8) * count * training.pixels, "the channels", "use a smaller ROI"
         )
         channels = np.concatenate([self._at_width(training, count, width) for width in widths])
+        copies = len(channels) // (len(widths) * count)  # more than one if slice-wise
         choices = [
-            choice
+            Choice(
+                {"width": width, "n_channels": k},
+                range(i * count * copies, (i * count + k) * copies),
+            )
             for i, width in enumerate(widths)
-            for choice in leading_rows(count, every=every, first=i * count, width=width)
+            for k in range(1 if every else count, count + 1)
         ]
         return Candidates(channels.reshape(len(channels), -1), choices)
 
 
-class LaguerreGauss(_LaguerreFamily):
+class LaguerreGauss(_LaguerreFamily, FixedChannels):
     """Laguerre-Gauss channels, for a round signal at a known place."""
 
-    center: Annotated[tuple[float, ...], OneOrMore] | None = Field(
-        default=None, description="row,column within the image or ROI; by default its middle."
-    )
-
-    def is_learned(self, training: Training) -> bool:
-        return False
-
     def _at_width(self, training: Training, count: int, width: float) -> Array:
-        return laguerre_gauss(training.image_shape, count, width, self.center)
+        return self.placed(
+            lambda shape, center: laguerre_gauss(shape, count, width, center), training.image_shape
+        )
 
 
 class ConvolutionalLaguerreGauss(_LaguerreFamily):

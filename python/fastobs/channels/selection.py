@@ -70,7 +70,7 @@ def _selected(
     rows = np.eye(len(candidates.channels))[list(choice.rows)] if moments else np.empty(0)
     return Selection(
         candidates.channels[list(choice.rows)],
-        {**choice.options, "n_channels": len(choice.rows), **candidates.details, **details},
+        {"n_channels": len(choice.rows), **choice.options, **candidates.details, **details},
         moments.through(rows) if moments else None,
     )
 

@@ -1,25 +1,32 @@
 """The channelized Hotelling observer: a channel set, then the Hotelling observer on its outputs."""
 
+import numpy as np
+from pydantic import Field
+
 from fastobs.arrays import Array
 from fastobs.channels.autoencoder import Autoencoder
 from fastobs.channels.base import ChannelSet
 from fastobs.channels.given import GivenChannels
+from fastobs.channels.human import DifferenceOfGaussians, Gabor, SquareRings
 from fastobs.channels.laguerre import ConvolutionalLaguerreGauss, LaguerreGauss
 from fastobs.channels.pls import PartialLeastSquares
 from fastobs.channels.selection import select_channels
 from fastobs.compute.solve import small_inverse
-from fastobs.errors import InputError
-from fastobs.moments.training import ClassMoments, Training
+from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted
-from fastobs.observers.linear import LinearObserver
+from fastobs.observers.linear import NoisyObserver
 from fastobs.registry import CHANNELS, OBSERVERS
 
 
-class ChannelizedHotelling(LinearObserver, ChannelSet):
+class ChannelizedHotelling(NoisyObserver, ChannelSet):
     """Mix this with a channel set, whose options it then takes.
 
     The moments of the channel outputs come from the training and the validation images together.
     """
+
+    channel_noise: float = Field(
+        default=0.0, ge=0, description="Internal noise: its variance over each channel's own."
+    )
 
     @property
     def name(self) -> str:
@@ -33,10 +40,6 @@ class ChannelizedHotelling(LinearObserver, ChannelSet):
         channels: Array = self.fitted.state["channels"]
         return channels
 
-    def output_covariance(self, moments: ClassMoments) -> Array:
-        """The covariance that the channel weights are solved against."""
-        return moments.covariance
-
     def learn(self, training: Training) -> Fitted:
         selection = select_channels(self, training)
         channels, moments = selection.channels, selection.moments
@@ -45,20 +48,18 @@ class ChannelizedHotelling(LinearObserver, ChannelSet):
             if training.validation:
                 moments = moments.merged(training.validation.channel_moments(channels))
         difference = moments.difference if training.signal is None else channels @ training.signal
-        inverse = small_inverse(self.output_covariance(moments))
+        internal = self.channel_noise * np.diag(moments.covariance)
+        inverse = small_inverse(moments.covariance + np.diag(internal))
         weights = inverse.solve(difference)
-        if not weights.any():
-            raise InputError(
-                "the channel outputs do not vary, or are alike in both classes; check that the "
-                "classes are not the same images, and that the ROI covers the signal"
-            )
-        shape = training.image_shape
-        state = {
-            "template": (weights @ channels).reshape(shape),
-            "channels": channels.reshape(-1, *shape),
-            "weights": weights,
-        }
-        return Fitted(shape, state, {**selection.details, "solver": inverse.method})
+        fitted = self.with_score_noise(
+            training,
+            weights @ channels,
+            float(internal @ weights**2),
+            **selection.details,
+            solver=inverse.method,
+        )
+        fitted.state.update(channels=channels.reshape(-1, *training.image_shape), weights=weights)
+        return fitted
 
 
 class Cho(ChannelizedHotelling, GivenChannels):
@@ -79,3 +80,15 @@ class PlsCho(ChannelizedHotelling, PartialLeastSquares):
 
 class AutoencoderCho(ChannelizedHotelling, Autoencoder):
     """A CHO with the channels of a linear autoencoder."""
+
+
+class DogCho(ChannelizedHotelling, DifferenceOfGaussians):
+    """A CHO with difference-of-Gaussians channels, a model of human readers."""
+
+
+class GaborCho(ChannelizedHotelling, Gabor):
+    """A CHO with Gabor channels, a model of human readers."""
+
+
+class SquareCho(ChannelizedHotelling, SquareRings):
+    """A CHO with ideal octave rings, a model of human readers."""

@@ -48,8 +48,6 @@ class Hotelling(LinearObserver):
         kept = 1 - self.shrinkage
         ridge = self.shrinkage and self.shrinkage / kept * _mean_variance(training)
         solution = hotelling_template(training, WhiteCovariance(training.image_shape, ridge))
-        if not solution.template.any():
-            raise InputError("the images do not vary within a class; use npw, or add noise")
         return with_template(training, solution.template / kept, solver=solution.method)
 
 
