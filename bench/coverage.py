@@ -151,11 +151,11 @@ ROWS: dict[str, tuple[Trial, float]] = {
     "exact CHO, 5 channels": (exact_cho, 1),
     "binormal fit": (independent(fitted), 0.4),
     "binormal fit, 10 clusters": (in_clusters(fitted, 10), 0.4),
-    "proper fit": (independent(fitted, model="proper"), 0.2),
-    "bootstrap AUC": (independent(resampled), 0.2),
-    "bootstrap AUC, 10 clusters": (in_clusters(resampled, 10), 0.2),
-    "MRMC, one treatment": (partial(reader_study, of_difference=False), 0.2),
-    "MRMC, difference": (partial(reader_study, of_difference=True), 0.2),
+    "proper fit": (independent(fitted, model="proper"), 0.3),
+    "bootstrap AUC": (independent(resampled), 0.1),
+    "bootstrap AUC, 10 clusters": (in_clusters(resampled, 10), 0.1),
+    "MRMC, one treatment": (partial(reader_study, of_difference=False), 0.4),
+    "MRMC, difference": (partial(reader_study, of_difference=True), 0.4),
 }
 
 
@@ -169,7 +169,7 @@ def coverage(trial: Trial, n: int, auc: float, trials: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--trials", type=int, default=10_000)
+    parser.add_argument("--trials", type=int, default=5000)
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 50, 500])
     options = parser.parse_args()
     print("| interval | trials |", " | ".join(f"{n} a class" for n in options.sizes), "|")

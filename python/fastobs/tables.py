@@ -155,7 +155,8 @@ def _headers_by_name(columns: Columns) -> dict[str, list[str]]:
 
 
 def _records(text: str, path: PathLike, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a quarter of StringIO's memory
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         yield from enumerate(reader, start=1)
     except csv.Error as error:

@@ -39,10 +39,7 @@ def auc(
     check_fraction("level", level)
     check_choice("interval", interval, ("logit", "wald"))
     units = as_clusters(clusters, absent.size, present.size)
-    if units is None:  # the cases' order is not needed, and a plain sort is several times faster
-        placed = placements.of_sorted(np.sort(absent), np.sort(present))
-    else:
-        placed = placements.in_case_order(absent, present)
+    placed = (placements.in_case_order if units else placements.in_any_order)(absent, present)
     error = spread(placed.absent, placed.present, units)
     limits = intervals.of_share(placed.auc, error, level, interval)
     return Auc(placed.auc, math.sqrt(error.variance), limits)

@@ -170,6 +170,11 @@ def _best_point(model: str, counts: Ints, observed: float) -> Point | None:
     folded_b = 1 / math.tan(math.pi / 2 * max(observed, 0.52))
     starts = [(0.0, folded_b), (0.0, 1 / folded_b), (max(a, 0.1), b)]
     tops = [maximize(MODELS[model], counts, *start)[0] for start in starts]
-    best = max(top.log_likelihood for top in tops)
-    top = next(top for top in tops if top.log_likelihood > best - 1e-8)
+    if (top := _highest(tops)).shape[0] == 0:  # a higher maximum may lie just inside
+        top = _highest([top, maximize(MODELS[model], counts, 0.3, math.exp(top.shape[1]))[0]])
     return top._replace(shape=np.array([abs(top.shape[0]), top.shape[1]]))  # ±a are one curve
+
+
+def _highest(tops: list[Point]) -> Point:
+    """Prefer d_a = 0 to a climb that only crept toward it."""
+    return max(tops, key=lambda top: top.log_likelihood + 1e-8 * (top.shape[0] == 0))

@@ -132,7 +132,7 @@ def _anova(design: Design, covariance: str, fixed: str | None) -> Anova:
             "add a reader column, or use --fixed readers"
         )
     aucs = np.reshape(
-        [placements.in_case_order(*scores).auc for scores in readings(design)],
+        [placements.in_any_order(*scores).auc for scores in readings(design)],
         design.absent.shape[:2],
     )
     return Anova(aucs, COVARIANCES[covariance](design), fixed, plain_df(design.clusters))

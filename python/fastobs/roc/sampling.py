@@ -109,10 +109,10 @@ def _terms_by_class(absent: Floats, present: Floats, clusters: Clusters) -> list
 
 def spread(absent: Floats, present: Floats, clusters: Clusters | None) -> Spread:
     """Return the spread of mean(absent) + mean(present), for values centred in each class."""
-    terms = unit_terms(absent, present, clusters)
-    variance = float(np.einsum("i,i", terms, terms))
-    if clusters is None:
-        return Spread(variance, math.inf, min(absent.size, present.size))
+    if clusters is None:  # the sum of the squared unit terms, without a copy of millions of values
+        parts = (np.einsum("i,i", v, v) / (v.size * (v.size - 1)) for v in (absent, present))
+        return Spread(float(sum(parts)), math.inf, min(absent.size, present.size))
+    variance = float(np.sum(unit_terms(absent, present, clusters) ** 2))
     units = int(min(map(np.count_nonzero, clusters.sizes())))
     df = _cluster_df(absent, present, clusters, variance) if variance else plain_df(clusters)
     return Spread(variance, df, units)

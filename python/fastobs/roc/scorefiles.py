@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -56,6 +57,8 @@ def read_ratings(
     else:
         table = _parse_delimited(text, path, columns or {})
     labels: dict[str, Any] = {name: table.text(name) for name in LABELS if name in table}
+    for name in ("reader", "treatment", "cluster"):
+        _check_spelling(table, name, labels.get(name, []))
     return Ratings(_truth(table, present), table.numbers("score"), source=table, **labels)
 
 
@@ -70,6 +73,18 @@ def _parse_delimited(text: str, path: PathLike, columns: Mapping[str, str]) -> T
     required = {name: HEADERS[name] for name in ("truth", "score")}
     required |= {name: [header] for name, header in columns.items()}
     return parse_table(text, path, required, HEADERS)
+
+
+def _check_spelling(table: Table, name: str, cells: list[str]) -> None:
+    """Refuse a label that is typed in two ways, which would make two of one reader or patient."""
+    spellings: dict[str, str] = {}
+    for cell in dict.fromkeys(cells):
+        folded = re.sub(r"\s+|\.0*$", "", unicodedata.normalize("NFKC", cell).casefold())
+        if (first := spellings.setdefault(folded, cell)) != cell:
+            raise table.error(
+                cells.index(cell),
+                f"{name} {cell!a} looks like {first!a}; spell them alike, or clearly apart",
+            )
 
 
 def _truth(table: Table, present: str | None) -> NDArray[np.bool_]:
