@@ -1,0 +1,238 @@
+"""Each class's own mean and covariance: from a task, from the user, or from training images."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fastobs.arrays import LABELS, Array, Shape, format_shape, to_host
+from fastobs.compute import active_backend, using
+from fastobs.compute.fourier import hartley
+from fastobs.compute.solve import SINGULAR, cholesky_in_place
+from fastobs.errors import InputError
+from fastobs.moments.scatter import scatter_matrix
+from fastobs.moments.summary import Sample
+from fastobs.moments.training import Training
+from fastobs.settings import ArrayOption, Settings
+from fastobs.tasks.base import Task
+from fastobs.tasks.exact import ExactMoments, NoClosedForm
+from fastobs.tasks.loading import TaskOption
+from fastobs.tasks.texture import TextureTask
+
+_ESTIMATE_BETTER = "use more images or fewer channels, or set shrinkage or stationary"
+
+
+def host_hartley(rows: Array, shape: Shape) -> Array:
+    with using(device="cpu"):
+        return hartley(rows, shape)
+
+
+@dataclass(frozen=True)
+class Classes(ABC):
+    """Both classes' first two moments, on the host. Label 0 is absent."""
+
+    shape: Shape
+    means: Array  # (2, pixels)
+    source: str  # "known", or how they were estimated
+
+    @abstractmethod
+    def times(self, label: int, rows: Array) -> Array:
+        """rows (k, pixels) times one class's covariance."""
+
+    def covariance(self, label: int) -> Array:
+        """A new matrix (pixels, pixels)."""
+        pixels = math.prod(self.shape)
+        active_backend().require_memory(48 * pixels**2, "a full covariance", "use smaller images")
+        return self.times(label, np.eye(pixels))
+
+    def not_definite(self, label: int) -> InputError:
+        remedy = "add noise or use fewer channels" if self.source == "known" else _ESTIMATE_BETTER
+        return InputError(
+            f"the {LABELS[label]} class's covariance is not positive definite; {remedy}"
+        )
+
+    def factor(self, label: int, basis: Array | None = None) -> Array:
+        """The lower Cholesky factor of a covariance, or of its part in orthonormal rows."""
+        matrix = self.covariance(label) if basis is None else self.times(label, basis) @ basis.T
+        variances = matrix.diagonal().copy()
+        matrix = active_backend().asarray(matrix)
+        if not cholesky_in_place(matrix):
+            raise self.not_definite(label)
+        factor = np.tril(to_host(matrix))
+        # A pivot is what is left of a variance when the earlier values are known.
+        if (np.square(factor.diagonal()) <= SINGULAR * variances).any():
+            raise self.not_definite(label)
+        return factor
+
+
+@dataclass(frozen=True)
+class StationaryClasses(Classes):
+    """Circulant covariances, which are diagonal in the Hartley basis."""
+
+    spectra: Array  # (2, pixels)
+
+    def __post_init__(self) -> None:
+        for label, spectrum in enumerate(self.spectra):
+            if spectrum.min() <= 1e-14 * spectrum.max():
+                raise self.not_definite(label)
+
+    def times(self, label: int, rows: Array) -> Array:
+        return host_hartley(host_hartley(rows, self.shape) * self.spectra[label], self.shape)
+
+
+@dataclass(frozen=True)
+class DenseClasses(Classes):
+    covariances: tuple[Array, Array]
+
+    def times(self, label: int, rows: Array) -> Array:
+        return np.asarray(rows @ self.covariances[label])
+
+    def covariance(self, label: int) -> Array:
+        return self.covariances[label].copy()
+
+
+@dataclass(frozen=True)
+class SignalClasses(Classes):
+    """The exact moments of a task with a signal."""
+
+    moments: ExactMoments
+
+    def times(self, label: int, rows: Array) -> Array:
+        spread = self.moments.signal_spread
+        absent = self.moments.absent_covariance.times(rows.reshape(-1, *self.shape))
+        return np.asarray(absent.reshape(rows.shape) + label * (rows @ spread.T) @ spread)
+
+
+def classes_of_task(task: Task) -> Classes:
+    if isinstance(task, TextureTask):
+        spectra = task.spectra().reshape(2, -1)
+        return StationaryClasses(task.shape, np.zeros_like(spectra), "known", spectra)
+    try:
+        moments = task.moments()
+    except NoClosedForm:
+        raise NoClosedForm(
+            f"the covariances of the task {task.name!r} have no closed form; leave out task, so "
+            "that they are estimated from the images"
+        ) from None
+    means = np.stack([moments.mean(label).ravel() for label in (0, 1)])
+    return SignalClasses(task.shape, means, "known", moments)
+
+
+def _periodogram(sample: Sample) -> Array:
+    backend, shape = active_backend(), sample.images.image_shape
+    mean, power = backend.asarray(sample.summary.mean), np.zeros(sample.images.pixels)
+    for block in sample.blocks():
+        power += to_host(backend.xp.square(hartley(block - mean, shape)).sum(axis=0))
+    # A frequency and its negative have one eigenvalue.
+    negated = np.roll(np.flip(power.reshape(shape)), 1, tuple(range(len(shape)))).ravel()
+    return np.asarray((power + negated) / (2 * (len(sample) - 1)))
+
+
+class KnowsClasses(Settings):
+    """The options that give the class covariances."""
+
+    task: TaskOption | None = Field(default=None, description="Gives the true statistics.")
+    absent_covariance: ArrayOption | None = Field(
+        default=None, description="In place of a task: (pixels, pixels), or a file that holds it."
+    )
+    present_covariance: ArrayOption | None = Field(
+        default=None, description="By default the same as absent_covariance."
+    )
+    absent_mean: ArrayOption | None = Field(default=None, description="An image; by default 0.")
+    present_mean: ArrayOption | None = Field(default=None, description="An image; by default 0.")
+
+    @model_validator(mode="after")
+    def _check_matrices(self) -> Self:
+        matrices = self.absent_covariance, self.present_covariance
+        means = [mean for mean in (self.absent_mean, self.present_mean) if mean is not None]
+        if matrices[0] is None:
+            if means or matrices[1] is not None:
+                raise InputError("absent_covariance is missing; give it with the other moments")
+            return self
+        if self.task:
+            raise InputError("task and absent_covariance both give the statistics; keep one")
+        pixels = len(np.atleast_1d(matrices[0]))
+        for label, matrix in zip(LABELS, matrices, strict=True):
+            if matrix is None:
+                continue
+            if matrix.shape != (pixels, pixels) or not pixels:
+                raise InputError(
+                    f"{label}_covariance: expected {pixels} x {pixels}, "
+                    f"got {format_shape(matrix.shape)}"
+                )
+            if np.abs(matrix - matrix.T).max() > 1e-5 * np.abs(matrix).max():
+                raise InputError(f"{label}_covariance is not symmetric; give a covariance matrix")
+        if any(mean.size != pixels or mean.shape != means[0].shape for mean in means):
+            shapes = " and ".join(format_shape(mean.shape) for mean in means)
+            raise InputError(f"the means: expected images of {pixels} pixels, alike, got {shapes}")
+        return self
+
+    @property
+    def knows_classes(self) -> bool:
+        return self.task is not None or self.absent_covariance is not None
+
+    def known_classes(self) -> Classes:
+        if self.task:
+            return classes_of_task(self.task)
+        absent, present = self.absent_covariance, self.present_covariance
+        assert absent is not None
+        means, shape = np.zeros((2, len(absent))), absent.shape[:1]
+        for label, mean in enumerate((self.absent_mean, self.present_mean)):
+            if mean is not None:
+                means[label], shape = mean.ravel(), mean.shape or shape
+        return DenseClasses(shape, means, "known", (absent, absent if present is None else present))
+
+    def classes_for(self, training: Training) -> Classes:
+        """The statistics of images like these."""
+        classes = self.known_classes()
+        if classes.shape not in (training.image_shape, (training.pixels,)):
+            raise InputError(
+                f"the known covariances are for images of {format_shape(classes.shape)}, and "
+                f"these are {format_shape(training.image_shape)}; give those that belong to them"
+            )
+        return classes
+
+
+class EstimatesClasses(KnowsClasses):
+    """The same, and how to estimate the covariances when they are not given."""
+
+    stationary: bool = Field(
+        default=False, description="Estimate circulant covariances, which needs few images."
+    )
+    shrinkage: float = Field(
+        default=0.0, ge=0, lt=1, description="γ: an estimate becomes (1 - γ)·K + γ·(variance)·I."
+    )
+
+    @model_validator(mode="after")
+    def _check_estimating(self) -> Self:
+        if self.knows_classes and (self.stationary or self.shrinkage):
+            raise InputError("stationary and shrinkage are for estimated covariances; remove them")
+        return self
+
+    def classes_for(self, training: Training) -> Classes:
+        if self.knows_classes:
+            return super().classes_for(training)
+        shape, kept = training.image_shape, 1 - self.shrinkage
+        if training.smaller_class <= training.pixels and not (self.stationary or self.shrinkage):
+            raise InputError(
+                f"a covariance of {training.pixels:,} values from {training.smaller_class:,} "
+                f"images is not positive definite; {_ESTIMATE_BETTER}"
+            )
+        means = np.stack([sample.summary.mean for sample in training.samples])
+        if training.signal is not None:
+            added, sizes = np.outer([0, 1], training.signal), list(map(len, training.samples))
+            means = np.average(means - added, 0, sizes) + added
+        if self.stationary:
+            spectra = np.stack([_periodogram(sample) for sample in training.samples])
+            spectra = kept * spectra + self.shrinkage * spectra.mean(axis=1, keepdims=True)
+            return StationaryClasses(shape, means, "estimated, stationary", spectra)
+        absent, present = (
+            to_host(scatter_matrix([sample], [kept / (len(sample) - 1)], precise=True))
+            for sample in training.samples
+        )
+        for matrix in (absent, present):
+            matrix.flat[:: len(matrix) + 1] += self.shrinkage / kept * matrix.diagonal().mean()
+        return DenseClasses(shape, means, "estimated", (absent, present))
