@@ -1,6 +1,7 @@
 """Delimited tables: read as spreadsheets save them, written so that text stays text."""
 
 import csv
+import functools
 import io
 import itertools
 import math
@@ -25,6 +26,8 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # A spreadsheet set to another separator starts a new cell in the middle of ours.
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"']*[=+\-@])")
 _FORMULA_GUARD = re.compile(r"(^|[;\t\r\n])'(?=[\s\"']*[=+\-@])")
+
+_split = functools.partial(csv.reader, skipinitialspace=True)
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def read_table(path: PathLike, required: Columns, optional: Columns = ()) -> Tab
 def parse_table(text: str, path: PathLike, required: Columns, optional: Columns = ()) -> Table:
     """Do what `read_table` does, on text that was read from `path` already."""
     needed = _headers_by_name(required)
-    separator, header_row, header = _find_header(text, path, needed)
+    separator, header_row, header = _find_header(text, path, required)
     taken = {each for headers in needed.values() for each in headers}
     wanted = {name: set(headers) - taken for name, headers in _headers_by_name(optional).items()}
     positions = {}
@@ -126,7 +129,7 @@ def parse_table(text: str, path: PathLike, required: Columns, optional: Columns 
     columns: dict[str, list[str]] = {name: [] for name in positions}
     appenders = [(columns[name].append, position) for name, position in positions.items()]
     rows, width = array("q"), len(header)
-    for row, cells in itertools.islice(_records(text, path, separator), header_row, None):
+    for row, cells in _records(text, path, separator, header_row):
         if not "".join(cells).strip() or cells == header:  # joined files repeat their header
             continue
         if len(cells) != width:
@@ -154,23 +157,28 @@ def _headers_by_name(columns: Columns) -> dict[str, list[str]]:
     return {name: [_fold(name)] for name in columns}
 
 
-def _records(text: str, path: PathLike, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    text: str, path: PathLike, separator: str, header_row: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield the numbered rows under the header. An open quote there would swallow rows."""
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a quarter of StringIO's memory
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    row = header_row
     try:
-        yield from enumerate(reader, start=1)
+        list(itertools.islice(_split(lines, delimiter=separator), header_row))
+        for cells in _split(lines, delimiter=separator, strict=True):
+            row += 1
+            yield row, cells
     except csv.Error as error:
-        raise InputError(f"{path}, row {reader.line_num}: {error}; check its quotes") from None
+        raise InputError(f"{path}, row {row + 1}: {error}; check its quotes") from None
 
 
-def _find_header(
-    text: str, path: PathLike, needed: Mapping[str, Sequence[str]]
-) -> tuple[str, int, list[str]]:
+def _find_header(text: str, path: PathLike, required: Columns) -> tuple[str, int, list[str]]:
     """Return the separator, and the header's row number and cells."""
-    start = text[:100_000]
+    start, needed = text[:100_000], _headers_by_name(required)
     candidates = []
     for separator in _SEPARATORS:
-        filled = (record for record in _records(start, path, separator) if any(record[1]))
+        records = enumerate(_split(io.StringIO(start), delimiter=separator), start=1)
+        filled = (record for record in records if any(record[1]))
         for row, cells in itertools.islice(filled, _MAX_ROWS_ABOVE_HEADER + 1):
             folded = set(map(_fold, cells))
             missing = [name for name, headers in needed.items() if folded.isdisjoint(headers)]
@@ -182,8 +190,9 @@ def _find_header(
         raise InputError(f"{path} is empty; it needs the columns {', '.join(needed)}")
     _, separator, row, cells, missing = min(candidates)
     if missing:
+        spelled = required[missing[0]] if isinstance(required, Mapping) else missing[:1]
         raise InputError(
-            f"{path} has no column {' or '.join(needed[missing[0]])}: row {row} reads "
+            f"{path} has no column {' or '.join(spelled)}: row {row} reads "
             f"{separator.join(cells)[:80]!r}; give the file a header with {', '.join(needed)}"
         )
     return separator, row, cells
