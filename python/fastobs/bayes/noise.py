@@ -1,0 +1,186 @@
+"""A model of the covariance with few enough parameters to be learned from a handful of images.
+
+It has a variance for each DCT coefficient, a map of the local variance in each of three frequency
+bands, and any strong patterns of random amplitude. It is held as the operator W that whitens.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from fastobs.arrays import Array, to_host
+from fastobs.bayes.cosines import bands, filtered_variances, frequencies, to_images, to_spectra
+from fastobs.errors import InputError
+from fastobs.moments.training import Training
+
+# Images of a class that teach the model. More would gain under 0.2% of SNR².
+_MOST_IMAGES = 512
+_MOST_PIXELS = 2**22
+_MAP_PEAKS = (1 / 48, 1 / 12, 1 / 4)
+# Float32 transforms leave errors near 1e-14 of the largest variance.
+_LEAST_VARIANCE = 1e-12
+# A map must predict unseen images better than a constant does by this many nats a pixel.
+_MAP_GAIN = 0.002
+
+
+@dataclass(frozen=True)
+class Whitener:
+    """W, from a stack of images to a stack of DCT spectra in which the noise is white."""
+
+    gains: Array  # of the DCT coefficients
+    # Each band's filter, and the factor for each of its pixels; None for stationary noise.
+    local: tuple[Array, Array] | None = None
+    # Orthonormal rows, and the fraction that is taken off the component along each.
+    patterns: tuple[Array, Array] | None = None
+
+    def _without_patterns(self, spectra: Array) -> Array:
+        if self.patterns is None:
+            return spectra
+        rows, fractions = self.patterns
+        along = spectra.reshape(len(spectra), -1) @ rows.T
+        return np.asarray(spectra - ((along * fractions) @ rows).reshape(spectra.shape))
+
+    def __call__(self, images: Array) -> Array:
+        spectra = to_spectra(images)
+        spectra *= self.gains
+        if self.local:
+            total = np.zeros_like(spectra)
+            for band, factors in zip(*self.local, strict=True):
+                total += to_images(spectra * band) * factors
+            spectra = to_spectra(total)
+        return self._without_patterns(spectra)
+
+    def transposed(self, spectra: Array) -> Array:
+        """Wᵀ, which turns templates for whitened images into templates for images."""
+        spectra = self._without_patterns(spectra)
+        if self.local:
+            filters, factors = self.local
+            parts = zip(filters, factors, strict=True)
+            images = to_images(spectra)
+            spectra = np.sum([to_spectra(images * f) * band for band, f in parts], axis=0)
+        return to_images(spectra * self.gains)
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return {
+            "noise": "not stationary" if self.local else "stationary",
+            "noise_patterns": len(self.patterns[0]) if self.patterns else 0,
+        }
+
+
+def _noise_samples(training: Training) -> tuple[Array, float]:
+    """Uncorrelated float32 images with the within-class covariance, and their unit.
+
+    They are Helmert's contrasts of images from all through each class. They are ordered by their
+    place in the class, so that images of one scan or one background fall in the same half.
+    """
+    most = min(max(_MOST_PIXELS // training.pixels, 8), _MOST_IMAGES)
+    contrasts, places = [], []
+    for sample in training.samples:
+        count = min(len(sample), most)
+        picked = sample.images[np.arange(count) * len(sample) // count]
+        images = to_host(picked.to_array()).reshape(count, -1).astype(np.float64)
+        mean = images[0].copy()
+        for before, image in enumerate(images[1:], start=1):
+            image -= mean
+            mean += image / (before + 1)
+            image *= math.sqrt(before / (before + 1))
+        contrasts.append(images[1:])
+        places.append(np.arange(1, count) / count)
+    unit = max(max(part.max(), -part.min()) for part in contrasts)
+    if not unit:
+        raise InputError("the images do not vary within a class; use npw, or add noise")
+    rows = np.concatenate([(part / unit).astype(np.float32) for part in contrasts])
+    order = np.argsort(np.concatenate(places), kind="stable")
+    return rows[order].reshape(-1, *training.image_shape), float(unit)
+
+
+def _mean_squares(rows: Array) -> Array:
+    """Of the first and of the second half of a stack."""
+    halves = np.array_split(rows, 2)
+    return np.array([np.einsum("i...,i...->...", h, h) / len(h) for h in halves], np.float64)
+
+
+def _smoothings(halves: Array, floor: float) -> tuple[Array, Array]:
+    """Variances averaged over ever wider windows, up to the whole array, and their losses.
+
+    The loss is the negative log likelihood of each half under the other's averages.
+    """
+    shape, averages = halves.shape[1:], [halves]
+    while (width := 2 ** len(averages) + 1) < max(shape):
+        size = (1, *(min(width, side) for side in shape))
+        averages.append(uniform_filter(halves, size))
+    means = halves.mean(axis=tuple(range(1, halves.ndim)), keepdims=True)
+    stack = np.maximum([*averages, np.broadcast_to(means, halves.shape)], floor)
+    return stack.mean(axis=1), (np.log(stack) + halves[::-1] / stack).mean(axis=1) / 2
+
+
+def _spectrum(spectra: Array) -> Array:
+    """Each coefficient's variance, smoothed in each octave as much as predicts best."""
+    halves, shape = _mean_squares(spectra), spectra.shape[1:]
+    # Where each image's mean was removed, the first coefficient says nothing of the signal's sum.
+    corner = halves[(slice(None), *(slice(2) for _ in shape))].reshape(2, -1)
+    if corner.shape[1] > 1 and corner[:, 0].mean() < 0.1 * corner[:, 1:].mean():
+        halves.reshape(2, -1)[:, 0] = corner[:, 1:].mean(axis=1)
+    averages, losses = _smoothings(halves, _LEAST_VARIANCE * halves.max())
+    octaves = np.log2(np.maximum(frequencies(shape) * max(shape), 1)).astype(np.intp)
+    best = np.argmin([np.bincount(octaves.ravel(), loss.ravel()) for loss in losses], axis=0)
+    return np.asarray(np.take_along_axis(averages, best[octaves][None], axis=0)[0])
+
+
+def _local_factors(white: Array) -> tuple[Array, Array] | None:
+    """What evens out each band's variance across the image, if it is uneven."""
+    filters = bands(white.shape[1:], _MAP_PEAKS)
+    factors = np.ones(filters.shape)
+    for band, expected, out in zip(filters, filtered_variances(filters), factors, strict=True):
+        halves = _mean_squares(to_images(white * band.astype(np.float32))) / expected
+        # The floor keeps masked regions from being amplified.
+        averages, losses = _smoothings(halves, 0.02)
+        scores = losses.reshape(len(losses), -1).mean(axis=1)
+        # A narrow band has few independent values, so that chance alone moves its scores.
+        chance = 4 / (len(white) * np.square(band).sum())
+        if scores.min() < scores[-1] - _MAP_GAIN - chance:
+            out[...] = averages[scores.argmin()] ** -0.5
+    return (
+        None if (factors == 1).all() else (filters.astype(np.float32), factors.astype(np.float32))
+    )
+
+
+def _fit_variances(rows: Array) -> Whitener:
+    spectra = to_spectra(rows)
+    gains = _spectrum(spectra) ** -0.5
+    spectra *= gains
+    return Whitener(gains, _local_factors(spectra))
+
+
+def _pattern_amplitudes(white: Array) -> Array:
+    """Orthonormal rows (patterns, images) for principal components that noise cannot explain."""
+    flat = white.reshape(len(white), -1)
+    count, pixels = flat.shape
+    values, vectors = np.linalg.eigh(flat @ flat.T)
+    edge = (math.sqrt(count) + math.sqrt(pixels) + 2) ** 2  # Marchenko and Pastur's, with a margin
+    found = min(int((values > 1.1 * edge).sum()), count // 8, pixels // 8)
+    return np.asarray(vectors[:, count - found :].T)
+
+
+def fit_whitener(training: Training) -> Whitener:
+    """Learn the model from the images' departures from their class means."""
+    rows, unit = _noise_samples(training)
+    whitener = _fit_variances(rows)
+    if len(amplitudes := _pattern_amplitudes(whitener(rows))):
+        # The patterns inflated the other variances, so those are learned again without them.
+        (found, count), pixels = amplitudes.shape, training.pixels
+        patterns = np.tensordot(amplitudes, rows, axes=1)
+        rows -= np.tensordot(amplitudes.T, patterns, axes=1)
+        whitener = _fit_variances(rows * math.sqrt(count / (count - found)))
+        white = whitener(patterns.astype(np.float64)).reshape(found, pixels)
+        _, lengths, directions = np.linalg.svd(white, full_matrices=False)
+        # A sample eigenvector is partly noise, so the true variance along it is less than it shows.
+        shown = np.maximum(np.square(lengths), pixels) / count
+        variances = 1 + np.square(shown - pixels / count) / shown
+        whitener = dataclasses.replace(whitener, patterns=(directions, 1 - variances**-0.5))
+    return dataclasses.replace(whitener, gains=whitener.gains / unit)

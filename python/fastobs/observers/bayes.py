@@ -1,0 +1,39 @@
+"""The Hotelling observer with its signal and covariance regularized by what the images support."""
+
+import math
+from typing import Any
+
+from fastobs.compute import serial_blas
+from fastobs.moments.training import Training
+from fastobs.observers.base import Fitted
+from fastobs.observers.linear import LinearObserver, with_template
+
+
+class BayesianHotelling(LinearObserver):
+    """A near-optimal Hotelling template from few images, with no options.
+
+    It learns a model of the noise, finds the signal in the mean difference by marginal likelihood,
+    and moves toward the sample covariance as far as held-out images support that.
+    """
+
+    def learn(self, training: Training) -> Fitted:
+        # These import much of SciPy, which listing and loading observers do not need.
+        from fastobs.bayes.correction import corrected_template
+        from fastobs.bayes.noise import fit_whitener
+        from fastobs.bayes.signal import estimate_signal
+
+        training.cache()
+        for sample in training.samples:
+            _ = sample.summary  # refuses NaN, also where the signal is given
+        difference = training.difference.reshape(1, *training.image_shape)
+        whitener = fit_whitener(training)
+        signal = whitener(difference)[0]
+        details: dict[str, Any] = {}
+        with serial_blas():
+            if training.signal is None:
+                error = math.sqrt(1 / len(training.absent) + 1 / len(training.present))
+                estimate = estimate_signal(whitener, signal / error)
+                signal, details = estimate.spectrum * error, estimate.details
+            template, weight = corrected_template(whitener, signal, training)
+        details |= {**whitener.details, "sample_covariance_weight": weight}
+        return with_template(training, template, **details)
