@@ -9,6 +9,13 @@
 
 namespace fastobs {
 
+constexpr std::size_t kTileImages = 4;
+
+// Asks for what a stream will reach shortly. A prefetch past an array's end is harmless.
+inline void read_ahead(const void* place) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + 1024));
+}
+
 template <class Pixel>
 struct BlockOf {
   // Only float64 pixels have more digits than float32 arithmetic keeps.
@@ -22,6 +29,11 @@ struct BlockOf {
   const Pixel* image(std::size_t index) const {
     return data + std::ptrdiff_t(std::min(index, count - 1)) * stride;
   }
+
+  // Kernels read tiles of kTileImages images. Tile t takes image t of each quarter of the block,
+  // since four long streams come from memory faster than many short ones.
+  std::size_t tiles() const { return (count + kTileImages - 1) / kTileImages; }
+  std::size_t index(std::size_t tile, std::size_t place) const { return place * tiles() + tile; }
 
   BlockOf part(std::size_t begin, std::size_t end) const {
     return {image(begin), end - begin, pixels, stride};

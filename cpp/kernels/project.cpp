@@ -8,8 +8,8 @@
 namespace fastobs::FASTOBS_ISA {
 namespace {
 
-constexpr size_t kImages = 4, kChannels = kRegisters == 32 ? 5 : 2;
-constexpr size_t kBatch = 8 * kImages;
+constexpr size_t kChannels = kRegisters == 32 ? 5 : 2;
+constexpr size_t kBatch = 8 * kTileImages;
 
 template <class Pixel>
 class Projector {
@@ -25,17 +25,19 @@ class Projector {
 
   void run(size_t begin, size_t end) {
     for (size_t image = begin; image < end; ++image) {
-      for (size_t j = 0; j < k_; ++j) outputs_[image * k_ + j] = offset(image) * totals_[j];
+      for (size_t j = 0; j < k_; ++j)
+        outputs_[image * k_ + j] = offset(block_.image(image)) * totals_[j];
     }
     // A span of several channels stays in the first cache while a batch of images passes by.
     const size_t span = (k_ <= 2 ? 16384 : 4096) / sizeof(Real);
-    for (size_t batch = begin; batch < end; batch += kBatch) {
-      const size_t stop = std::min(end, batch + kBatch);
+    const size_t batch = k_ <= kChannels && block_.pixels <= span ? end - begin : kBatch;
+    for (size_t first = begin; first < end; first += batch) {
+      const auto part = block_.part(first, std::min(end, first + batch));
       for (size_t from = 0; from < block_.pixels; from += span) {
         const size_t to = std::min(block_.pixels, from + span);
         for (size_t j = 0; j < k_; j += kChannels) {
-          for (size_t image = batch; image < stop; image += kImages) {
-            add_tile<kChannels>(image, stop, j, from, to);
+          for (size_t tile = 0; tile < part.tiles(); ++tile) {
+            add_tile<kChannels>(part, tile, j, from, to, outputs_ + first * k_);
           }
         }
       }
@@ -43,38 +45,43 @@ class Projector {
   }
 
  private:
-  Real offset(size_t image) const { return block_.image(image)[block_.pixels / 2]; }
+  Real offset(const Pixel* image) const { return image[block_.pixels / 2]; }
 
   template <size_t Channels>
-  void add_tile(size_t first, size_t stop, size_t channel, size_t from, size_t to) {
+  void add_tile(const BlockOf<Pixel>& part, size_t tile, size_t channel, size_t from, size_t to,
+                double* outputs) {
     if constexpr (Channels > 1) {
-      if (k_ - channel < Channels) return add_tile<Channels - 1>(first, stop, channel, from, to);
+      if (k_ - channel < Channels) {
+        return add_tile<Channels - 1>(part, tile, channel, from, to, outputs);
+      }
     }
-    const Pixel* images[kImages];
-    Real offsets[kImages];
-    for (size_t i = 0; i < kImages; ++i) {
-      images[i] = block_.image(first + i);
-      offsets[i] = offset(first + i);
+    const Pixel* images[kTileImages];
+    Real offsets[kTileImages];
+    for (size_t i = 0; i < kTileImages; ++i) {
+      images[i] = part.image(part.index(tile, i));
+      offsets[i] = offset(images[i]);
     }
     const Real* weights = weights_.row(channel);
     const size_t stride = weights_.stride * kLanes<Real>;
-    Vector<Real> sums[kImages][Channels] = {};
+    Vector<Real> sums[kTileImages][Channels] = {};
     for_vectors<Real>(from, to, [&](size_t at, size_t count) FASTOBS_INLINED {
-      Vector<Real> pixels[kImages];
+      Vector<Real> pixels[kTileImages];
 #pragma GCC unroll 8
-      for (size_t i = 0; i < kImages; ++i)
+      for (size_t i = 0; i < kTileImages; ++i) {
+        read_ahead(images[i] + at);
         pixels[i] = load<Real>(images[i] + at, count) - offsets[i];
+      }
 #pragma GCC unroll 8
       for (size_t j = 0; j < Channels; ++j) {
         const Vector<Real> weight = load<Real>(weights + j * stride + at);
-        for (size_t i = 0; i < kImages; ++i) sums[i][j] += pixels[i] * weight;
+        for (size_t i = 0; i < kTileImages; ++i) sums[i][j] += pixels[i] * weight;
       }
     });
 #pragma GCC unroll 8
-    for (size_t i = 0; i < kImages; ++i) {
-      if (first + i >= stop) break;
+    for (size_t i = 0; i < kTileImages; ++i) {
+      if (part.index(tile, i) >= part.count) break;
       for (size_t j = 0; j < Channels; ++j) {
-        outputs_[(first + i) * k_ + channel + j] += sum_lanes<Real>(sums[i][j]);
+        outputs[part.index(tile, i) * k_ + channel + j] += sum_lanes<Real>(sums[i][j]);
       }
     }
   }

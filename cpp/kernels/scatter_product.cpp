@@ -8,8 +8,7 @@
 namespace fastobs::FASTOBS_ISA {
 namespace {
 
-constexpr size_t kImages = 4;
-constexpr size_t kFlushImages = 256;  // summed in Real before they join the float64 total
+constexpr size_t kFlushTiles = 64;  // summed in Real before they join the float64 total
 
 template <size_t K, class Pixel, class Real>
 void multiply(const BlockOf<Pixel>& block, const Real* centre, PaddedRows<Real>& vectors,
@@ -18,20 +17,21 @@ void multiply(const BlockOf<Pixel>& block, const Real* centre, PaddedRows<Real>&
   const Real* const directions = vectors.row(0);
   Real* const products = partial.row(0);
   const size_t stride = partial.stride * kLanes<Real>;
-  Real weights[kImages][K] = {};
-  for (size_t first = 0; first < block.count + kImages; first += kImages) {
-    const Pixel *arriving[kImages], *cached[kImages];
-    for (size_t i = 0; i < kImages; ++i) {
-      arriving[i] = block.image(first + i);
-      cached[i] = block.image(std::max(first, kImages) - kImages + i);
+  Real weights[kTileImages][K] = {};
+  for (size_t tile = 0; tile <= block.tiles(); ++tile) {
+    const Pixel *arriving[kTileImages], *cached[kTileImages];
+    for (size_t i = 0; i < kTileImages; ++i) {
+      arriving[i] = block.image(block.index(std::min(tile, block.tiles() - 1), i));
+      cached[i] = block.image(block.index(std::max<size_t>(tile, 1) - 1, i));
     }
-    Vector<Real> dots[kImages][K] = {};
+    Vector<Real> dots[kTileImages][K] = {};
     for_vectors<Real>(0, block.pixels, [&](size_t at, size_t count) FASTOBS_INLINED {
       const Vector<Real> middle = load<Real>(centre + at);
       Vector<Real> sums[K];
       for (size_t j = 0; j < K; ++j) sums[j] = load<Real>(products + j * stride + at);
 #pragma GCC unroll 4
-      for (size_t i = 0; i < kImages; ++i) {
+      for (size_t i = 0; i < kTileImages; ++i) {
+        read_ahead(arriving[i] + at);
         const Vector<Real> fresh = load<Real>(arriving[i] + at, count) - middle;
         const Vector<Real> earlier = load<Real>(cached[i] + at, count) - middle;
         for (size_t j = 0; j < K; ++j) {
@@ -41,12 +41,12 @@ void multiply(const BlockOf<Pixel>& block, const Real* centre, PaddedRows<Real>&
       }
       for (size_t j = 0; j < K; ++j) store(products + j * stride + at, sums[j]);
     });
-    for (size_t i = 0; i < kImages; ++i) {
+    for (size_t i = 0; i < kTileImages; ++i) {
       for (size_t j = 0; j < K; ++j) {
-        weights[i][j] = first + i < block.count ? sum_lanes<Real>(dots[i][j]) : 0;
+        weights[i][j] = block.index(tile, i) < block.count ? sum_lanes<Real>(dots[i][j]) : 0;
       }
     }
-    if (first >= block.count || (first + kImages) % kFlushImages == 0) {
+    if (tile == block.tiles() || (tile + 1) % kFlushTiles == 0) {
       for (size_t j = 0; j < K; ++j) {
         for (size_t p = 0; p < block.pixels; ++p) {
           total[j * block.pixels + p] += std::exchange(products[j * stride + p], 0);

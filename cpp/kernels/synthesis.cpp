@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernels/block.hpp"
 #include "kernels/random.hpp"
 
 namespace fastobs::FASTOBS_ISA {
@@ -21,6 +22,7 @@ void finish_image(float* out, const float* background, size_t pixels, size_t ima
   const auto emit = [=](size_t at, size_t count, Floats normals) FASTOBS_INLINED {
     Floats value = background ? load<float>(background + at, count) : Floats{};
     if (signal) value += load<float>(signal + at, count);
+    read_ahead(out + at);
     store(out + at, value + normals * sd, count);
   };
   if (sd == 0) {
@@ -36,8 +38,9 @@ class LumpPainter {
  public:
   explicit LumpPainter(const LumpField& field)
       : field_(field),
-        canvas_(divide_up(size_t{field.sides[0]} * field.sides[1] * field.sides[2], kWidth) +
-                kStrip) {
+        canvas_(
+            divide_up(size_t{field.sides[0]} * (field.sides[1] * field.sides[2] + kRows), kWidth) +
+            kStrip) {
     for (size_t axis = 0; axis < 3; ++axis) {
       starts_[axis + 1] = starts_[axis] + round_up(field.sides[axis], kStrip * kWidth);
     }
@@ -60,35 +63,39 @@ class LumpPainter {
       }
     }
     float* const canvas = reinterpret_cast<float*>(canvas_.data());
-    if (field_.axes == 3) {
-      sum_profiles<true>(canvas, profiles, lumps);
-    } else {
-      sum_profiles<false>(canvas, profiles, lumps);
-    }
+    sum_profiles(canvas, profiles, lumps);
     return canvas;
   }
 
  private:
-  static constexpr size_t kStrip = 4;  // vectors of one row that are summed together
+  // A tile of this many rows and vectors is summed in registers.
+  static constexpr size_t kRows = kRegisters / 8, kStrip = 4;
 
-  template <bool Volume>
-  void sum_profiles(float* line, const float* profiles, size_t lumps) const {
+  // A tile may run past the end of a row or a slice; in this order, later tiles overwrite that.
+  void sum_profiles(float* canvas, const float* profiles, size_t lumps) const {
     const size_t columns = field_.sides[0], rows = field_.sides[1], slices = field_.sides[2];
-    const size_t row_start = starts_[1], slice_start = starts_[2], stride = starts_[3];
     for (size_t slice = 0; slice < slices; ++slice) {
-      // A strip may run past its row's end; the next row then overwrites the excess.
-      for (size_t row = 0; row < rows; ++row, line += columns) {
-        for (size_t column = 0; column < columns; column += kStrip * kWidth) {
-          Floats sums[kStrip] = {};
+      for (size_t row = 0; row < rows; row += kRows) {
+        for (size_t column = starts_[1]; column > 0;) {
+          column -= kStrip * kWidth;
+          Floats sums[kRows][kStrip] = {};
           for (size_t lump = 0; lump < lumps; ++lump) {
-            const float* profile = profiles + lump * stride;
-            const float weight =
-                profile[row_start + row] * (Volume ? profile[slice_start + slice] : 1.0f);
-            for (size_t i = 0; i < kStrip; ++i) {
-              sums[i] += weight * load<float>(profile + column + i * kWidth);
+            const float* profile = profiles + lump * starts_[3];
+            const float depth = field_.axes == 3 ? profile[starts_[2] + slice] : 1.0f;
+            FASTOBS_UNROLL
+            for (size_t i = 0; i < kRows; ++i) {
+              const float weight = profile[starts_[1] + row + i] * depth;
+              for (size_t j = 0; j < kStrip; ++j) {
+                sums[i][j] += weight * load<float>(profile + column + j * kWidth);
+              }
             }
           }
-          for (size_t i = 0; i < kStrip; ++i) store(line + column + i * kWidth, sums[i]);
+          float* corner = canvas + (slice * rows + row) * columns + column;
+          FASTOBS_UNROLL
+          for (size_t i = 0; i < kRows; ++i) {
+            for (size_t j = 0; j < kStrip; ++j)
+              store(corner + i * columns + j * kWidth, sums[i][j]);
+          }
         }
       }
     }

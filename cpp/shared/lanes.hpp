@@ -4,8 +4,10 @@
 
 #ifdef __CUDACC__
 #define FASTOBS_SHARED __device__ __forceinline__
+#define FASTOBS_UNROLL _Pragma("unroll")
 #else
 #define FASTOBS_SHARED inline __attribute__((always_inline))
+#define FASTOBS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 namespace fastobs {

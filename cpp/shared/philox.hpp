@@ -11,6 +11,7 @@ template <class Lanes, int Groups>
 FASTOBS_SHARED void philox(typename Lanes::Wide (&counters)[Groups][4], u64 key) {
   using Wide = typename Lanes::Wide;
   u64 key_low = key, key_high = key >> 32;
+  FASTOBS_UNROLL
   for (int round = 0; round < 10; ++round) {
     for (auto& counter : counters) {
       const Wide first = Lanes::multiply_low(counter[0], Wide{} + 0xD2511F53ull);
