@@ -1,0 +1,1 @@
+"""Studies: grids of tasks, observers, training sizes and repeats."""
