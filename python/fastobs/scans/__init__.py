@@ -1,0 +1,5 @@
+"""Detectability in users' own scans: ROIs, intervals by scan, dose studies."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
