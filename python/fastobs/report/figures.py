@@ -1,8 +1,10 @@
 """Pictures of images, observers and ROC curves. They need no screen and leave pyplot alone."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -35,15 +37,23 @@ def literal(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
+def _plane(image: Array) -> Array:
+    return np.atleast_2d(image[tuple(side // 2 for side in image.shape[:-2])])
+
+
+def _colouring(plane: Array, limits: tuple[float, float] | None) -> dict[str, Any]:
+    reach = float(np.abs(plane).max()) or 1.0
+    low, high = limits or (-reach, reach)
+    colours = "gray" if limits else "RdBu_r"
+    return {"cmap": colours, "vmin": low, "vmax": high, "interpolation": "none"}
+
+
 def show_image(
     axes: Axes, image: Array, title: str = "", limits: tuple[float, float] | None = None
 ) -> None:
     """Draw an image, or a volume's middle slice. Without limits, zero is white."""
-    plane = np.atleast_2d(image[tuple(side // 2 for side in image.shape[:-2])])
-    reach = float(np.abs(plane).max()) or 1.0
-    low, high = limits or (-reach, reach)
-    colours = "gray" if limits else "RdBu_r"
-    axes.imshow(plane, cmap=colours, vmin=low, vmax=high, interpolation="nearest")
+    plane = _plane(image)
+    axes.imshow(plane, **_colouring(plane, limits))
     axes.set(xticks=[], yticks=[])
     axes.set_title(literal(title), fontsize=9)
 
@@ -57,6 +67,44 @@ def image_grid(panels: Sequence[tuple[str, Array]], columns: int = 7) -> Figure:
     )
     for place, (title, image) in enumerate(panels, 1):
         show_image(figure.add_subplot(rows, columns, place), image, title)
+    return figure
+
+
+class Tile(NamedTuple):
+    """A titled image. With limits it is grey; without, zero is white."""
+
+    title: str
+    image: Array
+    limits: tuple[float, float] | None = None
+
+
+def montage(rows: Mapping[str, Sequence[Tile]], side: float = 1.4) -> Figure:
+    """Rows of images, `side` inches each, under headings. A long row wraps.
+
+    They share one Axes, as hundreds of Axes take seconds to lay out.
+    """
+    columns = min(max(map(len, rows.values())), int(9.6 / side))
+    figure, step = Figure(), 1.06 * side
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    top = 0.0
+    for heading, tiles in rows.items():
+        axes.text(0.05, top + 0.22, literal(heading), fontsize=9, weight="bold")
+        top += 0.26
+        for first in range(0, len(tiles), columns):
+            line = tiles[first : first + columns]
+            titles = [textwrap.fill(tile.title, int(15 * side), max_lines=4) for tile in line]
+            top += 0.06 + 0.135 * (1 + max(title.count("\n") for title in titles))
+            for column, (tile, title) in enumerate(zip(line, titles, strict=True)):
+                left, plane = 0.05 + column * step, _plane(tile.image)
+                height, width = side * np.array(plane.shape) / max(plane.shape)
+                extent = (left, left + width, top + height, top)
+                axes.imshow(plane, extent=extent, **_colouring(plane, tile.limits))
+                axes.text(left + width / 2, top - 0.05, literal(title), fontsize=8, ha="center")
+            top += side + 0.04
+    width = max(columns * step + 0.05, min(0.085 * max(map(len, rows)), 10))
+    axes.set(xlim=(0, width), ylim=(top, 0))
+    figure.set_size_inches(width, top)
     return figure
 
 
