@@ -1,0 +1,1 @@
+from gpu.fixtures import cupy, real_cupy, standin  # noqa: F401
