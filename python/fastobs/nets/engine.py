@@ -13,19 +13,17 @@ class Engine:
     def __init__(self, network: ScaledNetwork) -> None:
         self.network = network
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, optimizer: torch.optim.Adam | None = None) -> Tensor:
+        """The logits. A subclass may take some of `optimizer`'s step on the way back."""
         logits: Tensor = self.network(images)
         return logits
-
-    def backward(self, loss: Tensor, optimizer: torch.optim.Adam) -> None:
-        loss.backward()  # type: ignore[no-untyped-call]
 
     def step(self, images: Tensor, labels: Tensor, optimizer: torch.optim.Adam) -> Tensor:
         """Learn from one batch, and return its loss."""
         self.network.train()
         optimizer.zero_grad()
-        loss = binary_cross_entropy_with_logits(self.forward(images), labels)
-        self.backward(loss, optimizer)
+        loss = binary_cross_entropy_with_logits(self.forward(images, optimizer), labels)
+        loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()
         return loss.detach()
 

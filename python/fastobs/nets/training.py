@@ -19,6 +19,7 @@ from fastobs.nets.checkpoint import Checkpoint, History
 from fastobs.nets.dataset import PairDataset
 from fastobs.nets.device import as_tensor, seeded, torch_device
 from fastobs.nets.engine import Engine
+from fastobs.nets.fused import fastest_engine
 from fastobs.nets.model import ScaledNetwork, as_arrays, load_weights
 from fastobs.progress import track
 from fastobs.settings import digest_of
@@ -37,10 +38,6 @@ class Schedule:
     batch_size: int | None
     learning_rate: float
     hold_out: float
-
-
-def _engine(network: ScaledNetwork) -> Engine:
-    return Engine(network)
 
 
 def _mean_and_sd(training: Training) -> tuple[float, float]:
@@ -111,7 +108,7 @@ def train_network(
     with torch_device() as device, torch.enable_grad():
         with seeded(np.random.default_rng([training.seed, 0]), device):
             network = ScaledNetwork(build(shape), shape, *_mean_and_sd(taught)).to(device)
-        engine = _engine(network)
+        engine = fastest_engine(network)
         optimizer = torch.optim.Adam(network.parameters(), schedule.learning_rate, fused=True)
         history = saved.resume(network, optimizer) if saved else History()
         if history.epochs > schedule.epochs:
@@ -164,4 +161,4 @@ def trained_network(build: Build, shape: Shape, weights: dict[str, Array]) -> Sc
 
 def score_block(network: ScaledNetwork, block: Array) -> Array:
     with torch_device() as device, np.errstate(over="ignore"):
-        return _engine(network.to(device)).logits(as_tensor(block, device)).cpu().numpy()
+        return fastest_engine(network.to(device)).logits(as_tensor(block, device)).cpu().numpy()
