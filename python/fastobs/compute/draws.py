@@ -4,6 +4,7 @@ import dataclasses
 import math
 import operator
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -46,6 +47,13 @@ class Draws:
     def branch(self, number: int) -> Self:
         """An independent stream below this one; `number` is under 15, nested at most 8 deep."""
         return dataclasses.replace(self, stream=16 * self.stream + number + 1)
+
+    def parts(self, most: int) -> Iterator[tuple[slice, Self]]:
+        """The same images, at most this many at a time, each part with its place in the block."""
+        for start in range(0, self.count, most):
+            count = min(most, self.count - start)
+            part = dataclasses.replace(self, first=self.first + start, count=count)
+            yield slice(start, start + count), part
 
     def words(self, size: int) -> Array:
         """(count, size) uint32 on the active device."""

@@ -9,6 +9,7 @@ from pydantic import PlainValidator
 
 from fastobs.errors import InputError, unknown_name
 from fastobs.files import PathLike, read_toml
+from fastobs.named import from_folder, named_file
 from fastobs.registry import Table
 from fastobs.tasks.base import Task
 
@@ -47,10 +48,10 @@ def _recipe(source: PathLike | Mapping[str, Any] | Task) -> dict[str, Any]:
     if isinstance(source, Mapping):
         recipe = dict(source)
     elif isinstance(source, str | os.PathLike):
-        path = _PRESETS / f"{source}.toml" if source in task_names() else Path(source)
+        path = _PRESETS / f"{source}.toml" if source in task_names() else named_file(source)
         if not path.suffix and not path.is_file():
             raise unknown_name("task", str(source), task_names())
-        recipe = {"name": path.stem, **read_toml(path)}
+        recipe = {"name": path.stem, **from_folder(read_toml(path), path.parent)}
     else:
         raise InputError(f"expected a task's name or a TOML file, got {source!r:.60}")
     if (base := recipe.pop("base", None)) is None:

@@ -1,7 +1,7 @@
 """A task made of parts: a background and a signal, seen through a system, with noise."""
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -11,25 +11,59 @@ from pydantic import BeforeValidator, model_validator
 from fastobs.arrays import Array
 from fastobs.compute import Draws, Finish, active_backend
 from fastobs.compute.draws import BACKGROUND, NOISE, SIGNAL
+from fastobs.errors import InputError
 from fastobs.registry import Table
+from fastobs.tasks.backgrounds import Background
 from fastobs.tasks.base import Task
-from fastobs.tasks.exact import Covariance, ExactMoments, WhiteCovariance
-from fastobs.tasks.lumpy import LumpyBackground
-from fastobs.tasks.noise import GaussianNoise
-from fastobs.tasks.signals import GaussianSignal
-from fastobs.tasks.system import GaussianSystem
+from fastobs.tasks.ensemble import SignalEnsemble
+from fastobs.tasks.exact import Covariance, DiagonalCovariance, ExactMoments, WhiteCovariance
+from fastobs.tasks.noise import GaussianNoise, Noise, refuse_negative_means
+from fastobs.tasks.signals import Signal
+from fastobs.tasks.system import GaussianSystem, System
 
+# The first row of each table is the kind that is meant when none is named.
 PARTS = {
     "background": Table(
-        "background", "fastobs.backgrounds", {"lumpy": "fastobs.tasks.lumpy:LumpyBackground"}
+        "background",
+        "fastobs.backgrounds",
+        {
+            "lumpy": "fastobs.tasks.lumpy:LumpyBackground",
+            "flat": "fastobs.tasks.backgrounds:FlatBackground",
+            "clustered": "fastobs.tasks.clustered:ClusteredBackground",
+            "power-law": "fastobs.tasks.spectra:PowerLawBackground",
+            "spectrum": "fastobs.tasks.spectra:SpectrumBackground",
+        },
     ),
     "signal": Table(
-        "signal", "fastobs.signals", {"gaussian": "fastobs.tasks.signals:GaussianSignal"}
+        "signal",
+        "fastobs.signals",
+        {
+            "gaussian": "fastobs.tasks.signals:GaussianSignal",
+            "disk": "fastobs.tasks.lesions:DiskSignal",
+            "mass": "fastobs.tasks.lesions:MassSignal",
+            "calcifications": "fastobs.tasks.lesions:CalcificationsSignal",
+            "array": "fastobs.tasks.lesions:ArraySignal",
+        },
     ),
     "system": Table(
-        "system", "fastobs.systems", {"gaussian": "fastobs.tasks.system:GaussianSystem"}
+        "system",
+        "fastobs.systems",
+        {
+            "gaussian": "fastobs.tasks.system:GaussianSystem",
+            "kernel": "fastobs.tasks.measured:KernelSystem",
+            "mtf": "fastobs.tasks.measured:MtfSystem",
+        },
     ),
-    "noise": Table("noise", "fastobs.noises", {"gaussian": "fastobs.tasks.noise:GaussianNoise"}),
+    "noise": Table(
+        "noise",
+        "fastobs.noises",
+        {
+            "gaussian": "fastobs.tasks.noise:GaussianNoise",
+            "correlated": "fastobs.tasks.noise:CorrelatedNoise",
+            "poisson": "fastobs.tasks.noise:PoissonNoise",
+            "poisson-gaussian": "fastobs.tasks.noise:PoissonGaussianNoise",
+        },
+    ),
 }
 
 
@@ -43,41 +77,93 @@ def _from_table(role: str) -> BeforeValidator:
     return BeforeValidator(build)
 
 
+@contextmanager
+def _blaming(role: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{role}: {error}") from None
+
+
 class SignalTask(Task):
     """Is a signal present in a noisy image of a random background?"""
 
     kind = "signal"
-    background: Annotated[LumpyBackground, _from_table("background")]
-    signal: Annotated[GaussianSignal, _from_table("signal")]
-    system: Annotated[GaussianSystem, _from_table("system")] = GaussianSystem()
-    noise: Annotated[GaussianNoise, _from_table("noise")]
+    background: Annotated[Background, _from_table("background")]
+    signal: Annotated[Signal, _from_table("signal")]
+    system: Annotated[System, _from_table("system")] = GaussianSystem()
+    noise: Annotated[Noise, _from_table("noise")]
 
     @model_validator(mode="after")
-    def _check_signal_fits(self) -> Self:
-        _ = self.signals
+    def _check_parts_fit(self) -> Self:
+        with _blaming("system"):
+            self.system.gain(len(self.shape))
+        with _blaming("background"):
+            self.background.check(self.shape, self.system)
+        with _blaming("signal"):
+            self.signal.check(self.shape)
+            _ = self._ensemble
+        with _blaming("noise"):
+            self.noise.check(self.shape)
         return self
 
     @cached_property
+    def _ensemble(self) -> SignalEnsemble:
+        return SignalEnsemble(self.signal, self.shape, self.system)
+
+    @cached_property
     def signals(self) -> Array:
-        """The equally likely images of the signal, (shapes, *shape)."""
-        return self.signal.shapes(self.shape, self.system)
+        """The equally likely images of the signal, (shapes, *shape), before any processing."""
+        return self._ensemble.images()
 
     def mean_signal(self) -> Array:
-        return np.asarray(self.signals.mean(axis=0))
+        return self._ensemble.mean()
+
+    def _render(self, draws: Draws, noise: bool) -> Array:
+        signals = self._ensemble.draw(draws.branch(SIGNAL)) if draws.label else None
+        # White noise is added as the background is stored.
+        white = self.noise if isinstance(self.noise, GaussianNoise) else None
+        finish = Finish(draws.branch(NOISE), white.sd if noise and white else 0.0, signals)
+        block = self.background.render_finished(
+            self.shape, self.system, draws.branch(BACKGROUND), finish
+        )
+        if noise and not white:
+            self.noise.add_to(block, self.shape, draws.branch(NOISE))
+        return block
 
     def render(self, draws: Draws, *, noise: bool = True) -> Array:
-        signals = None
-        if draws.label:
-            table = self.signals.reshape(-1, self.pixels)
-            table = np.where(np.abs(table) < 1e-30, 0, table)  # denormals are slow
-            choices = (draws.branch(SIGNAL).uniform(1)[:, 0] * len(table)).astype(np.int32)
-            signals = active_backend().asarray(table, np.float32), choices
-        finish = Finish(draws.branch(NOISE), self.noise.sd if noise else 0.0, signals)
-        return self.background.render(self.shape, self.system, draws.branch(BACKGROUND), finish)
+        backend = active_backend()
+        step = max(1, backend.block_pixels // self.pixels)
+        if draws.count <= step or (
+            self._ensemble.is_table and isinstance(self.noise, GaussianNoise)
+        ):
+            return self._render(draws, noise)
+        out: Array = backend.xp.empty((draws.count, self.pixels), np.float32)
+        for rows, part in draws.parts(step):
+            out[rows] = self._render(part, noise)
+        return out
+
+    @property
+    def _level(self) -> float:
+        return self.background.level * self.system.gain(len(self.shape))
+
+    def _noise_about(self, mean: Array) -> Covariance:
+        """The noise's covariance where the noise-free images have this mean."""
+        covariance = self.noise.covariance(self.shape)
+        if not self.noise.variance_per_unit:
+            return covariance
+        refuse_negative_means(mean.reshape(1, -1))
+        variances = self.noise.variance_per_unit * np.maximum(mean, 0)
+        if np.ptp(variances) == 0:
+            return covariance + WhiteCovariance(self.shape, float(variances.max()))
+        return covariance + DiagonalCovariance(variances)
 
     def noise_covariance(self) -> Covariance:
         """The covariance of the noise alone, averaged over backgrounds and classes."""
-        return WhiteCovariance(self.shape, self.noise.sd**2)
+        if not self.noise.variance_per_unit:
+            return self.noise.covariance(self.shape)
+        absent = self.background.mean(self.shape, self.system) + self._level
+        return self._noise_about(absent + self.mean_signal() / 2)
 
     def moments(self) -> ExactMoments:
         return self._moments
@@ -85,7 +171,8 @@ class SignalTask(Task):
     @cached_property
     def _moments(self) -> ExactMoments:
         mean, covariance = self.background.moments(self.shape, self.system)
-        difference = self.mean_signal()
-        spread = (self.signals - difference).reshape(-1, self.pixels) / np.sqrt(len(self.signals))
-        noisy = dataclasses.replace(covariance, white_variance=self.noise.sd**2)
-        return ExactMoments(mean, difference, noisy, spread)
+        mean, difference = mean + self._level, self.mean_signal()
+        noisy = covariance + self._noise_about(mean)
+        self._noise_about(mean + difference)  # refuses a negative Poisson mean in that class too
+        signal_noise = self.noise.variance_per_unit * difference
+        return ExactMoments(mean, difference, noisy, self._ensemble.spread(), signal_noise)
