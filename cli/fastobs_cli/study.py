@@ -78,10 +78,9 @@ def _print_summary(result: "StudyResult") -> None:
     click.echo(f"report: {as_text(result.report)}")
 
 
-def _print_failures(failures: list[dict[str, Any]]) -> None:
-    for row in failures[:_MOST_FAILURES_SHOWN]:
-        cell = "{observer} on {task}, {train_pairs:,} pairs, repeat {repeat}: {error}"
-        click.echo(f"fastobs: failed: {as_text(cell.format_map(row))}", err=True)
+def _print_failures(failures: list[str]) -> None:
+    for message in failures[:_MOST_FAILURES_SHOWN]:
+        click.echo(f"fastobs: failed: {as_text(message)}", err=True)
     click.echo(f"fastobs: {len(failures):,} results failed; results.csv lists them", err=True)
 
 
@@ -124,5 +123,5 @@ def run(
     else:
         _print_summary(result)
     if result.failures:
-        _print_failures(result.failures)
+        _print_failures(result.failure_messages())
         context.exit(1)

@@ -44,7 +44,7 @@ def _protocol(grid: Grid) -> str:
     if experiment.test_pairs:
         sentences = [f"Each AUC comes from {experiment.test_pairs:,} test pairs."]
     else:
-        sentences = ["Each AUC is Φ(SNR/√2) for the template's exact SNR, with no test images."]
+        sentences = ["Each AUC is exact, with no test images: for a template, Φ(SNR/√2)."]
     if held_out := max(cell.uses_validation * cell.validation_pairs for cell in cells):
         sentences.append(f"A further {held_out:,} validation pairs come on top of a training size.")
     if any(cell.total_pairs > cell.train_pairs for cell in cells):
@@ -185,12 +185,11 @@ def _write_report(result: StudyResult) -> None:
     study = result.plan.study
     page = Page(study.title, result.store.path)
     page.text(study.description)
-    if failures := result.failures:
+    if failures := result.failure_messages():
         text = f"{len(failures):,} of {len(result.rows):,} results failed, and are left out below."
         page.text(f"{text} The same command tries them again.", warning=True)
-        columns = ["task", "observer", "train_pairs", "repeat", "error"]
-        rows = [[row[name] for name in columns] for row in failures]
-        page.table(columns, rows, "Failures", folded=len(rows) > _MOST_OPEN_ROWS)
+        rows = [[message] for message in failures]
+        page.table(["Cell and cause"], rows, "Failures", folded=len(rows) > _MOST_OPEN_ROWS)
     with track("Drawing the report", len(result.plan.grids)) as advance:
         for grid in result.plan.grids:
             _Section(page, result, grid).write()

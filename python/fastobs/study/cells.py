@@ -15,6 +15,7 @@ from fastobs.channels.base import MOST_OPEN_CHANNELS
 from fastobs.compute import serial_blas
 from fastobs.compute.draws import GENERATOR_VERSION
 from fastobs.compute.solve import small_inverse
+from fastobs.errors import InputError
 from fastobs.evaluation import efficiency, evaluate
 from fastobs.moments.scatter import project
 from fastobs.moments.training import Training
@@ -23,12 +24,15 @@ from fastobs.settings import digest_of
 from fastobs.study.methods import Method
 from fastobs.study.sources import Pair, Source, derived_seed
 from fastobs.tasks.base import Task
+from fastobs.tasks.exact import NoClosedForm
 from fastobs.version import __version__
 
 # What a cell gives: numbers, the observer's details, scores and pictures; or an "error".
 Outcome = dict[str, Any]
 
 _FORM_A_MATRIX = ("ho", "ho-cmd", "cqo")
+# A view with more has to build a huge matrix to show its first channels.
+_MOST_CHANNELS_FORMED = 1024
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Cell:
     def key(self) -> str:
         plain = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         plain |= {"source": self.source.digest, "method": self.method.digest}
+        del plain["keep_pictures"]  # which changes no number
         return digest_of([plain, __version__, GENERATOR_VERSION])[:24]
 
     @property
@@ -131,26 +136,43 @@ def _training_for(cell: Cell, bench: Workbench) -> Training:
     )
 
 
-def _exact_values(task: Task, share: float) -> Outcome:
-    """What follows from an efficiency. The AUC is that of normal scores with the exact SNR."""
+def _exact_values(observer: Observer, task: Task | None) -> Outcome:
+    """What needs no test images. A template's AUC is that of normal scores with its exact SNR."""
+    if task is None:
+        return {}
+    if (auc := getattr(observer, "exact_auc", None)) is not None:
+        knows = {value for value in observer.options().values() if isinstance(value, Task)}
+        return {"exact_auc": auc} if knows == {task} else {}
+    try:
+        share = efficiency(observer, task)
+    except NoClosedForm:
+        return {}
     snr = math.copysign(math.sqrt(abs(share) * task.moments().snr2), share)
     return {"efficiency": share, "exact_snr": snr, "exact_auc": roc.auc_from_snr(snr)}
 
 
 def _measure(cell: Cell, observer: Observer, bench: Workbench) -> Outcome:
-    task = cell.source.task
+    values = _exact_values(observer, cell.source.task)
     if not cell.test_pairs:
-        assert task is not None
-        values = _exact_values(task, efficiency(observer, task))
-        return {"auc": values["exact_auc"], "snr": values["exact_snr"], **values}
+        if not values:
+            raise InputError(f"{observer.name} has no exact AUC here; give test_pairs a number")
+        return {"auc": values["exact_auc"], "snr": values.get("exact_snr"), **values}
     result = evaluate(observer, *bench.test, fit=None if cell.fit == "none" else cell.fit)
-    values = {name: getattr(result, name) for name in ("auc", "se", "ci", "snr")}
+    values |= {name: getattr(result, name) for name in ("auc", "se", "ci", "snr")}
     values |= {"absent_scores": result.absent_scores, "present_scores": result.present_scores}
     if result.fit:
         values |= {"fitted_auc": result.fit.auc, "fitted_se": result.fit.se}
-    if task and result.efficiency is not None:
-        values |= _exact_values(task, result.efficiency)
     return values
+
+
+def _pictures(observer: Any) -> Outcome:
+    pictures: Outcome = {"has_pictures": True}
+    if (template := getattr(observer, "template", None)) is not None:
+        pictures["template"] = template.astype(np.float32)
+    is_small = observer.details.get("n_channels", 0) <= _MOST_CHANNELS_FORMED
+    if is_small and (channels := getattr(observer, "channels", None)) is not None:
+        pictures["channels"] = channels[:MOST_OPEN_CHANNELS].astype(np.float32)
+    return pictures
 
 
 def _aucs_without_each(channels: Array, training: Training, test: Pair) -> list[float]:
@@ -169,15 +191,13 @@ def _aucs_without_each(channels: Array, training: Training, test: Pair) -> list[
 
 
 def _compute(cell: Cell, bench: Workbench) -> Outcome:
-    observer: Any = cell.method.observer()
+    observer: Any = cell.method.observer(cell.seed)
     training = _training_for(cell, bench) if cell.train_pairs else None
     if training:
         observer.fit_training(training)
     outcome = {**_measure(cell, observer, bench), "details": observer.details}
-    if cell.keep_pictures and (template := getattr(observer, "template", None)) is not None:
-        outcome["template"] = template.astype(np.float32)
-    if cell.keep_pictures and (channels := getattr(observer, "channels", None)) is not None:
-        outcome["channels"] = channels[:MOST_OPEN_CHANNELS].astype(np.float32)
+    if cell.keep_pictures:
+        outcome |= _pictures(observer)
     if cell.method.protocol.drop_channels and training and cell.test_pairs:
         with serial_blas():
             outcome["aucs_without"] = _aucs_without_each(observer.channels, training, bench.test)

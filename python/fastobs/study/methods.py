@@ -16,7 +16,7 @@ from fastobs.observers.factory import make_observer, observer_class, observer_op
 from fastobs.readers import read_array
 from fastobs.registry import CHANNELS
 from fastobs.settings import Settings, digest_of
-from fastobs.study.sources import Source
+from fastobs.study.sources import Source, derived_seed
 from fastobs.study.spec import MOST_PAIRS
 
 
@@ -55,8 +55,16 @@ class Method:
         """The training pairs that the signal is estimated from, if that is set apart; else 0."""
         return self.protocol.signal if isinstance(self.protocol.signal, int) else 0
 
-    def observer(self) -> Observer:
-        return make_observer(self.name, **self.options)
+    def observer(self, seed: int = 0) -> Observer:
+        seeds = open_seeds(self.options, observer_options(self.name), seed)
+        return make_observer(self.name, **self.options, **seeds)
+
+
+def open_seeds(options: Mapping[str, Any], takes: Mapping[str, Any], seed: int) -> dict[str, int]:
+    """Values for the seed options left unset, which would otherwise be fresh in every run."""
+    given = {name.rpartition(".")[2] for name in options}
+    names = [name for name in takes if name.rpartition("_")[2] == "seed" and name not in given]
+    return {name: derived_seed(seed, name) for name in names}
 
 
 def with_files(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -73,11 +81,16 @@ def with_task(
     options: Mapping[str, Any], takes: Mapping[str, Any], source: Source, name: str
 ) -> dict[str, Any]:
     """Hand over the source's task where it is required, or asked for with `task = true`."""
-    rest = dict(options)
-    task = rest.pop("task", "task" in takes and takes["task"].is_required())
-    if task is True and source.task is None:
-        raise InputError(f"{name} needs a task, and {source.name} is files; set its option task")
-    return rest if task is False else {**rest, "task": source.task if task is True else task}
+    is_ideal = name.rpartition("+")[2] == "ideal" and source.task is not None
+    given = {"task": is_ideal or ("task" in takes and takes["task"].is_required()), **options}
+    for key in [key for key in given if key.rpartition(".")[2] == "task"]:
+        if given[key] is False:
+            del given[key]
+        elif given[key] is True:
+            if source.task is None:
+                raise InputError(f"{name} needs a task, and {source.name} is files; set its task")
+            given[key] = source.task
+    return given
 
 
 def _outside_code(name: str) -> list[str]:
@@ -110,9 +123,10 @@ def make_method(name: str, settings: Mapping[str, Any], source: Source, folder: 
     protocol = Protocol(
         **{key: options.pop(key) for key in Protocol.model_fields if key in options}
     )
-    options = with_task(options, observer_options(name), source, name)
+    takes = observer_options(name)
+    options = with_task(options, takes, source, name)
     try:
-        observer = make_observer(name, **options)
+        observer = make_observer(name, **options, **open_seeds(options, takes, 0))
     except InputError as error:
         lists = [key for key in options if isinstance(options[key], list) and key in str(error)]
         hint = f"; to try each value, write grid.{lists[0]}" if lists else ""

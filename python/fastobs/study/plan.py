@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from fastobs.compute.draws import as_seed
@@ -97,10 +98,11 @@ class Plan:
     seed: int
     grids: list[Grid]
 
-    @property
+    @cached_property
     def cells(self) -> list[Cell]:
         """Each cell once, in the order that makes each set of images once."""
-        cells = {cell.key: cell for g in self.grids for p in g.points for cell in p.cells}
+        every = [cell for grid in self.grids for point in grid.points for cell in point.cells]
+        cells = {cell.key: cell for cell in every} | {c.key: c for c in every if c.keep_pictures}
         turns = {
             key: i for i, key in enumerate(dict.fromkeys(c.images_key for c in cells.values()))
         }
@@ -162,13 +164,11 @@ def _label(name: str, entry: Entry, experiment: Experiment) -> str:
 
 
 def _check_exact(source: Source, method: Method) -> None:
-    if source.task is None or not isinstance(method.observer(), LinearObserver):
+    cls = type(method.observer())
+    if not (source.bound and (issubclass(cls, LinearObserver) or hasattr(cls, "exact_auc"))):
         raise InputError(
-            f"test_pairs = 0 takes linear observers on simulated tasks, not {method.name} on "
-            f"{source.name}; give test_pairs a number"
+            f"{method.name} has no exact AUC on {source.name}; give test_pairs a number"
         )
-    with located("test_pairs = 0"):
-        source.task.moments()
 
 
 def _cells(

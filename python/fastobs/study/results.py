@@ -1,6 +1,5 @@
 """What a study found, as rows and as tables on disk."""
 
-import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +13,13 @@ from fastobs.errors import InputError
 from fastobs.study.cells import Cell, Outcome
 from fastobs.study.folder import StudyFolder
 from fastobs.study.plan import Grid, Plan, Point, value_text
-from fastobs.study.statistics import LEVEL, Estimate, comparable_pairs, over_repeats
+from fastobs.study.statistics import (
+    LEVEL,
+    Estimate,
+    at_least_test_error,
+    comparable_pairs,
+    over_repeats,
+)
 from fastobs.tables import write_table
 
 Row = dict[str, Any]
@@ -94,13 +99,12 @@ class StudyResult:
         estimate = over_repeats(list(values.values()), cell.source.overlap(cell.test_pairs))
         if measure != "auc":
             return estimate
+        if not cell.test_pairs:
+            return estimate if cell.train_pairs else Estimate(estimate.value, None, None, "exact")
         if estimate.ci:
-            ci = max(estimate.ci[0], 0.0), min(estimate.ci[1], 1.0)
-            return dataclasses.replace(estimate, ci=ci)
-        if cell.test_pairs:
-            outcome = self.outcomes[cell.key]
-            return Estimate(estimate.value, outcome["se"], tuple(outcome["ci"]), _ONE_TRAINING)
-        return estimate if cell.train_pairs else Estimate(estimate.value, None, None, "exact")
+            return at_least_test_error(estimate, list(self._values(point, "se").values()))
+        outcome = self.outcomes[cell.key]
+        return Estimate(estimate.value, outcome["se"], tuple(outcome["ci"]), _ONE_TRAINING)
 
     def difference(self, point: Point, other: Point) -> Estimate | None:
         """The first AUC minus the second, paired by repeat; for one repeat, by test image."""
@@ -153,6 +157,15 @@ class StudyResult:
     @property
     def failures(self) -> list[Row]:
         return [row for row in self.rows if row["error"]]
+
+    def failure_messages(self) -> list[str]:
+        return [
+            f"{point.name} on {point.setting.name}, {point.train_pairs:,} pairs, "
+            f"repeat {repeat}: {error}"
+            for _, point in self._points()
+            for repeat, cell in enumerate(point.cells)
+            if (error := self.outcomes[cell.key].get("error"))
+        ]
 
     @cached_property
     def summary(self) -> list[Row]:

@@ -64,7 +64,11 @@ def run_cells(
     """Only this process writes to the folder. A failed cell is not saved, so it is tried again."""
     folder.claim(plan.identity, _record(plan))
     cells = plan.cells
-    outcomes = {c.key: _without_arrays(saved) for c in cells if (saved := folder.load(c.key))}
+    outcomes = {
+        cell.key: _without_arrays(saved)
+        for cell in cells
+        if (saved := folder.load(cell.key)) and ("has_pictures" in saved or not cell.keep_pictures)
+    }
     missing, reused = [cell for cell in cells if cell.key not in outcomes], len(outcomes)
     running = (
         run_on_cluster(missing, scheduler, worker_threads)

@@ -20,12 +20,13 @@ from fastobs.images.roi import crop
 from fastobs.images.sets import ImageSet, as_pair
 from fastobs.images.simulated import simulate
 from fastobs.moments.summary import Sample
+from fastobs.observers.factory import make_observer
 from fastobs.settings import OneOrMore, Settings, digest_of
 from fastobs.study.spec import MOST_PAIRS
 from fastobs.study.splits import split_by_group
 from fastobs.tasks.base import Task
-from fastobs.tasks.exact import NoClosedForm
 from fastobs.tasks.loading import load_task, task_names
+from fastobs.tasks.texture import TextureTask
 
 Pair = tuple[ImageSet, ImageSet]
 
@@ -62,7 +63,10 @@ class Source(ABC):
     @cached_property
     def bound(self) -> tuple[str, float] | None:
         """The name and the AUC of the best observer that has a closed form."""
-        with suppress(NoClosedForm):
+        with suppress(InputError):
+            if isinstance(self.task, TextureTask):
+                ideal: Any = make_observer("ideal", task=self.task)
+                return "exact ideal", ideal.exact_auc
             if self.task and (snr2 := self.task.moments().snr2) > 0:
                 return "exact Hotelling", roc.auc_from_snr(snr2**0.5)
         return None

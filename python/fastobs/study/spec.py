@@ -64,6 +64,9 @@ def _as_entry(item: Any) -> Any:
         item = {"name": item}
     own = Entry.model_fields.keys() - {"fixed"}
     fixed = {key: value for key, value in item.items() if key not in own}
+    for part in ("channels", "observer"):  # TOML reads `channels.epochs` as a table
+        if isinstance(fixed.get(part), Mapping):
+            fixed |= {f"{part}.{key}": value for key, value in fixed.pop(part).items()}
     return Entry(**{key: item[key] for key in own & item.keys()}, fixed=fixed)
 
 

@@ -37,6 +37,16 @@ def over_repeats(values: Sequence[float], overlap: float = 0.0) -> Estimate:
     return Estimate(mean, se, intervals.wald(mean, se, LEVEL, count - 1), basis, p)
 
 
+def at_least_test_error(auc: Estimate, test_errors: Sequence[float]) -> Estimate:
+    """A few repeats can agree by luck, but their mean is no surer than their test sets allow."""
+    assert auc.se is not None
+    assert auc.ci is not None
+    least = math.hypot(*test_errors) / len(test_errors)
+    low, high = intervals.wald(auc.value, least, LEVEL)
+    ci = max(min(low, auc.ci[0]), 0.0), min(max(high, auc.ci[1]), 1.0)
+    return Estimate(auc.value, max(auc.se, least), ci, auc.basis)
+
+
 def _rival(point: Point, candidates: list[Point]) -> Point | None:
     """The baseline's variant to hold a point against: the first with the same grid values."""
     for other in candidates:
