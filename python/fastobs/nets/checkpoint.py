@@ -68,15 +68,15 @@ class Checkpoint:
             return History()
         with open_hdf5(self.path) as file:
             saved = read_contents(file, "checkpoint")
-        if saved["run"] != self.run:
-            raise InputError(
-                f"the checkpoint {self.path} comes from other images or options; delete it or "
-                "name another file"
-            )
         if saved["seed"] != self.seed:
             raise InputError(
                 f"the checkpoint {self.path} was trained with seed {saved['seed']}; give that seed "
                 "to resume, or name another file"
+            )
+        if saved["run"] != self.run:
+            raise InputError(
+                f"the checkpoint {self.path} comes from other images or options; delete it or "
+                "name another file"
             )
         load_weights(network, saved["weights"])
         for parameter, state in zip(network.parameters(), saved["adam"], strict=True):

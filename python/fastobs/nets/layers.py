@@ -52,7 +52,7 @@ def _bands(stack: Array) -> tuple[int, int]:
 
 
 class Layers:
-    """Each stack lives in a buffer that the next batch reuses: fresh pages cost more than a layer."""
+    """Each stack lives in a buffer that the next batch reuses, as fresh pages are slow."""
 
     def __init__(self, slope: float) -> None:
         self.slope, self.count = slope, 0
@@ -158,7 +158,7 @@ class Layers:
 def _advance(
     adam: torch.optim.Adam, weight: Tensor
 ) -> tuple[Array, Array, tuple[float, float, float, float, float]]:
-    """Count a step in torch's own state, where a checkpoint finds it; return what the core needs."""
+    """Count a step in torch's state, where a checkpoint finds it. Return the core's arguments."""
     state, group = adam.state[weight], adam.param_groups[0]
     moments = ("exp_avg", "exp_avg_sq")
     if not state:

@@ -26,7 +26,15 @@ class ScaledNetwork(nn.Module):
         return (images.reshape(len(images), 1, *self.shape) - self.mean) / self.sd
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.body(self.scale(images))
+        scaled = self.scale(images)
+        try:
+            logits: Tensor = self.body(scaled)
+        except RuntimeError as error:  # how torch reports a wrong shape, or a lack of memory
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"the network cannot take a batch of {format_shape(scaled.shape)} ({cause}); "
+                "fit its layers to the images, or lower batch_size"
+            ) from error
         if not isinstance(logits, Tensor) or logits.shape not in ((len(images),), (len(images), 1)):
             got = (
                 format_shape(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__

@@ -74,9 +74,9 @@ def _held_out_merit(engine: Engine, sets: list[ImageSet], device: torch.device) 
         .numpy()
         for images in sets
     )
-    loss = np.logaddexp(0, absent).mean() / 2 + np.logaddexp(0, -present).mean() / 2
     if not np.isfinite(np.concatenate([absent, present])).all():
         raise _diverged()
+    loss = np.logaddexp(0, absent).mean() / 2 + np.logaddexp(0, -present).mean() / 2
     return [float(roc.auc(absent, present).auc), float(loss)]
 
 
@@ -91,16 +91,16 @@ def train_network(
     """Return the best epoch's weights, and details. `recipe` tells one run's checkpoint."""
     taught, held_out = training, training.validation
     samples = training.samples + (held_out.samples if held_out else [])
+    streams = sum(map(len, samples)) * training.pixels > _MOST_HELD_PIXELS
+    for sample in () if streams else samples:
+        sample.cache()
     # Before any split, so that a bad image is named by its place in the user's set.
     fingerprints = [sample.summary.fingerprints for sample in samples]
     if held_out is None and schedule.hold_out:
         taught, held_out = training.hold_out(schedule.hold_out)
-    streams = taught.count * taught.pixels > _MOST_HELD_PIXELS
-    taught_sets, held_out_sets = (
-        [sample.images if streams else sample.images.cached() for sample in group]
-        for group in (taught.samples, held_out.samples if held_out else [])
-    )
-    data, run = PairDataset(*taught_sets), _STREAMED_RUN if streams else 1
+    held_out_sets = [sample.images for sample in held_out.samples] if held_out else []
+    data = PairDataset(taught.absent.images, taught.present.images)
+    run = _STREAMED_RUN if streams else 1
     # The paper's tenth of the set, in whole vectors of images, up to a size that suits any memory.
     batch_size = schedule.batch_size or 16 * min(8, max(1, round(len(data) / 160)))
     saved = checkpoint and Checkpoint(checkpoint, digest_of([recipe, fingerprints]), training.seed)
