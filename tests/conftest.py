@@ -4,14 +4,21 @@ from typing import NamedTuple
 
 import pytest
 
+from fastobs import compute
 from fastobs_cli.main import run
 
 try:
-    from hypothesis import settings
+    from hypothesis import HealthCheck, settings
 except ImportError:  # the GPU tests run without it
     pass
 else:
-    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        max_examples=40,
+        suppress_health_check=list(HealthCheck),
+    )
     settings.load_profile("seeded")
 
 
@@ -64,3 +71,12 @@ class Cli:
 def cli(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Cli(capfd)
+
+
+@pytest.fixture(params=compute.instruction_sets())
+def isa(request):
+    """Runs a test on each build of the core that this processor has."""
+    usual = compute.instruction_set()
+    compute.set_instruction_set(request.param)
+    yield request.param
+    compute.set_instruction_set(usual)

@@ -1,6 +1,11 @@
+from . import compute as compute
 from . import roc as roc
 from .channels.base import ChannelSet as ChannelSet
 from .channels.laguerre import laguerre_gauss as laguerre_gauss
+from .channels.views import FukunagaKoontz as FukunagaKoontz
+from .channels.views import FukunagaKoontzAfterRandom as FukunagaKoontzAfterRandom
+from .channels.views import PrincipalComponents as PrincipalComponents
+from .channels.views import RandomMatrix as RandomMatrix
 from .compute.context import using as using
 from .errors import InputError as InputError
 from .evaluation import Evaluation as Evaluation
@@ -19,6 +24,8 @@ from .moments.scatter import project as project
 from .moments.training import Training as Training
 from .observers.base import Fitted as Fitted
 from .observers.base import Observer as Observer
+from .observers.bayes import BayesianHotelling as BayesianHotelling
+from .observers.channelized import Channelized as Channelized
 from .observers.cho import AutoencoderCho as AutoencoderCho
 from .observers.cho import Cho as Cho
 from .observers.cho import ConvolutionalLaguerreGaussCho as ConvolutionalLaguerreGaussCho
@@ -33,9 +40,12 @@ from .observers.factory import make_observer as make_observer
 from .observers.hotelling import DecomposedHotelling as DecomposedHotelling
 from .observers.hotelling import ExactHotelling as ExactHotelling
 from .observers.hotelling import Hotelling as Hotelling
+from .observers.ideal import Ideal as Ideal
 from .observers.linear import LinearObserver as LinearObserver
 from .observers.linear import MatchedFilter as MatchedFilter
+from .observers.quadratic import Quadratic as Quadratic
 from .report import figures as figures
 from .tasks.base import Task as Task
 from .tasks.loading import load_task as load_task
+from .tasks.texture import TextureTask as TextureTask
 from .version import __version__ as __version__
