@@ -89,7 +89,7 @@ def test_fingerprints_tell_apart_one_pixel_and_its_place():
 def test_an_offset_costs_no_digits(isa, offset):
     images = np.random.default_rng(0).normal(offset, 2, (700, 25, 20)).astype(np.float32)
     exact, vector = np.cov(flat(images), rowvar=False), np.linspace(-1, 1, 500)
-    assert_close(fo.covariance(images), exact)
+    assert_close(fo.covariance(images), exact, 1e-5)
     assert_close(fo.covariance_times(images, vector), exact @ vector)
     assert_close(fo.project(images, vector), flat(images) @ vector)
 

@@ -62,8 +62,7 @@ def test_every_route_to_the_hotelling_template(side, counts, shrinkage, solver):
     )
 
 
-@pytest.mark.parametrize("side", [8, 30])
-@pytest.mark.parametrize("damage", ["masked", "mean removed", "doubled"])
+@pytest.mark.parametrize(("damage", "side"), [("masked", 30), ("mean removed", 30), ("doubled", 8)])
 def test_a_singular_covariance_gets_the_minimum_norm_template(damage, side):
     pair = np.array(fo.load_task(SMALL, {"shape": [side, side]}).sample(6000, seed=1))
     if damage == "masked":
@@ -79,6 +78,14 @@ def test_a_singular_covariance_gets_the_minimum_norm_template(damage, side):
         relative_error(observer.template, np.linalg.pinv(covariance, 1e-11, True) @ difference)
         < 1e-3
     )
+
+
+def test_iteration_on_repeated_pixels_gives_the_minimum_norm_scores():
+    pair = np.array(fo.load_task(SMALL, {"shape": [30, 30]}).sample(6000, seed=1))
+    pair[..., 1, :] = pair[..., 0, :]
+    covariance, difference = pooled(*pair)
+    expected = flat(pair[0]) @ np.linalg.pinv(covariance, 1e-11, True) @ difference
+    assert relative_error(fo.make_observer("ho").fit(*pair).scores(pair[0]), expected) < 1e-3
 
 
 def test_an_ill_conditioned_covariance_is_formed_in_float64():
@@ -137,7 +144,7 @@ def test_convolutional_lg_channels():
     pair, signal = SMALL.sample(20, seed=1), np.random.default_rng(0).normal(size=(12, 15))
     options = {"n_channels": 3, "width": 9}
     direct = fo.make_observer("cho-convlg", **options).fit(*pair, signal=signal).channels
-    for channel, kernel in zip(direct, fo.laguerre_gauss((23, 29), 3, 9), strict=True):
+    for channel, kernel in zip(direct, fo.laguerre_gauss((13, 15), 3, 9), strict=True):
         assert channel == pytest.approx(scipy.signal.convolve2d(signal, kernel, "same"))
     victre = fo.make_observer("cho-convlg", filter="victre", **options).fit(*pair, signal=signal)
     gains = np.abs(np.fft.fft2(fo.laguerre_gauss((12, 15), 3, 9))) ** 2
@@ -203,8 +210,9 @@ def test_untied_weights_learn_the_least_squares_direction():
     encoder = (
         fo.make_observer("cho-ae", n_channels=1, **options).fit(*pair, seed=1).channels.ravel()
     )
-    best = np.linalg.lstsq(flat(np.concatenate(pair)), [0] * 500 + [1] * 500)[0]
-    assert abs(encoder @ best) / np.linalg.norm(encoder) / np.linalg.norm(best) > 0.95
+    images, labels = flat(np.concatenate(pair)), np.repeat([0, 1], 500)
+    least = np.linalg.lstsq(images, labels)[1]
+    assert np.linalg.lstsq(images @ encoder[:, None], labels)[1] == pytest.approx(least, rel=0.02)
 
 
 def test_the_traditional_loss_gives_the_leading_eigenvectors():

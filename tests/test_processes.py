@@ -1,7 +1,6 @@
 """Python threads, forks, signals and full disks."""
 
 import multiprocessing
-import os
 import resource
 import signal
 import subprocess
@@ -62,7 +61,9 @@ def test_a_killed_command_leaves_the_earlier_file(stop, tmp_path):
         process.send_signal(stop)
     assert process.returncode != 0
     assert (tmp_path / "set.h5").read_text() == "earlier"
-    assert stop == signal.SIGKILL or os.listdir(tmp_path) == ["set.h5"]  # noqa: PTH208
+    if stop == signal.SIGKILL:  # the next writer clears what this one could not
+        fo.save_dataset(tmp_path / "set.h5", *fo.simulate(TASK, 2), force=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["set.h5"]
 
 
 @pytest.mark.parametrize(

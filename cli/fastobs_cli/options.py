@@ -88,6 +88,11 @@ def check_outputs(*paths: Path | None, plot: Path | None, force: bool) -> None:
     targets = [check_writable(path, force=force).resolve() for path in (*paths, plot) if path]
     if len(set(targets)) < len(targets):
         raise InputError("two outputs have the same name; give each its own")
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.params.get(option.name or "") if option.type is INPUT else None
+        if isinstance(given, Path) and given.resolve() in targets:
+            raise InputError(f"the output {given} is also an input; give it another name")
     if plot:
         from fastobs.report.figures import figure_format
 

@@ -1,5 +1,6 @@
 from . import compute as compute
 from . import roc as roc
+from . import scans as scans
 from .channels.base import ChannelSet as ChannelSet
 from .channels.laguerre import laguerre_gauss as laguerre_gauss
 from .channels.views import FukunagaKoontz as FukunagaKoontz
@@ -43,8 +44,18 @@ from .observers.hotelling import Hotelling as Hotelling
 from .observers.ideal import Ideal as Ideal
 from .observers.linear import LinearObserver as LinearObserver
 from .observers.linear import MatchedFilter as MatchedFilter
+from .observers.networks import DenseNet121 as DenseNet121
+from .observers.networks import MultiLayerCnn as MultiLayerCnn
+from .observers.networks import NetworkObserver as NetworkObserver
+from .observers.networks import OwnNetwork as OwnNetwork
+from .observers.networks import ResNet50 as ResNet50
+from .observers.networks import SingleLayerCnn as SingleLayerCnn
+from .observers.networks import Vgg16 as Vgg16
+from .observers.networks import torch_dataset as torch_dataset
 from .observers.quadratic import Quadratic as Quadratic
 from .report import figures as figures
+from .scans.detection import detect as detect
+from .scans.targets import Target as Target
 from .tasks.base import Task as Task
 from .tasks.loading import load_task as load_task
 from .tasks.texture import TextureTask as TextureTask

@@ -42,7 +42,7 @@ class ObserverClassifier(_base.ClassifierMixin, _base.BaseEstimator):  # type: i
     def _images(self, X: ArrayLike) -> Array:
         images = as_real_array(X, "X")
         if self.image_shape is None:
-            return images
+            return images[:, None] if images.ndim == 2 else images
         if np.prod(images.shape[1:]) != np.prod(self.image_shape):
             raise InputError(
                 f"X: expected images of {format_shape(self.image_shape)}, "

@@ -1,11 +1,14 @@
 """Files of settings, and output files that appear whole or not at all."""
 
+import fcntl
 import os
-import secrets
+import shutil
 import tomllib
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from fastobs.errors import InputError
@@ -35,15 +38,46 @@ def check_writable(path: PathLike, *, force: bool = False) -> Path:
 
 
 @contextmanager
-def atomic_write(path: PathLike, *, force: bool = False) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, and move it to `path` if all goes well."""
-    target = check_writable(path, force=force).resolve()
-    partial = target.with_name(f".fastobs-{secrets.token_hex(6)}.partial{target.suffix}")
+def _locked(folder: Path) -> Iterator[bool]:
+    """Yield whether a lock was had; the system releases it if the process dies."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        yield partial
-        with partial.open("rb") as written:
-            os.fsync(written.fileno())
-        check_writable(path, force=force)  # another process may have written it meanwhile
-        partial.replace(target)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locked = True
+        except OSError:
+            locked = False
+        yield locked
     finally:
-        partial.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+@contextmanager
+def _scratch_beside(target: Path) -> Iterator[Path]:
+    """A hidden folder. Those that killed writers of the same target left behind are removed."""
+    prefix = f".fastobs-partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    for earlier in target.parent.glob(f"{prefix}*"):
+        with suppress(OSError), _locked(earlier) as abandoned:
+            if abandoned:
+                shutil.rmtree(earlier)
+    with TemporaryDirectory(prefix=prefix, dir=target.parent) as folder, _locked(Path(folder)):
+        yield Path(folder)
+
+
+@contextmanager
+def atomic_write(path: PathLike, *, force: bool = False) -> Iterator[Path]:
+    """Yield a temporary path of the same name, and move it to `path` if all goes well."""
+    target = check_writable(path, force=force).resolve()
+    try:
+        with _scratch_beside(target) as folder:
+            yield (partial := folder / Path(path).name)
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())
+            check_writable(path, force=force)  # another process may have written it meanwhile
+            if target.exists():
+                shutil.copymode(target, partial)  # a private file stays private
+            partial.replace(target)
+    except OSError as error:
+        if error.errno and (not error.filename or ".fastobs-partial-" in str(error.filename)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise

@@ -52,6 +52,9 @@ class Settings(BaseModel):
             super().__init__(**options)
         except ValidationError as error:
             raise self._explain(error) from None
+        for name, value in options.items():  # pydantic would take true for 1
+            if isinstance(value, bool) and not isinstance(self.options()[name], bool):
+                raise InputError(f"{name}: expected a number, got {value}")
 
     @classmethod
     def option_fields(cls) -> dict[str, FieldInfo]:

@@ -90,12 +90,14 @@ class ConvolutionalLaguerreGauss(_LaguerreFamily):
             grid = shape
             gains = np.abs(scipy.fft.rfftn(laguerre_gauss(shape, count, width), axes=axes)) ** 2
         else:
-            # The kernel is centred on a pixel, since half a pixel's shift costs 9% of efficiency.
+            # The kernel spans the image on an odd grid: half a pixel's shift costs 9% efficiency.
             # It is even, so its transform on a grid too large to wrap is a DCT of one quadrant.
-            sides = [scipy.fft.next_fast_len(side, real=True) for side in shape]
+            sides = [scipy.fft.next_fast_len(math.ceil(0.75 * side), real=True) for side in shape]
             grid = tuple(2 * side for side in sides)
-            quadrant = laguerre_gauss(tuple(n + 1 for n in sides), count, width, (0,) * len(shape))
-            gains = scipy.fft.dctn(quadrant, type=1, axes=axes)
+            quadrant = laguerre_gauss(
+                tuple(n // 2 + 1 for n in shape), count, width, (0,) * len(shape)
+            )
+            gains = scipy.fft.dctn(quadrant, type=1, s=[n + 1 for n in sides], axes=axes)
             gains = np.pad(gains, [(0, 0), *((0, n - 1) for n in sides[:-1]), (0, 0)], "reflect")
         filtered = scipy.fft.irfftn(gains * scipy.fft.rfftn(signal, grid), grid, axes=axes)
         return np.array(filtered[(slice(None), *map(slice, shape))])

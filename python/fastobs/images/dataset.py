@@ -62,6 +62,8 @@ def save_dataset(path: PathLike, absent: Images, present: Images, *, force: bool
                 f"{path} needs {format_bytes(size)}, and the disk has {format_bytes(free)} free; "
                 "write fewer images or make room"
             )
+        with partial.open("wb") as raw:
+            raw.truncate(size + 2**16)  # meets a limit on file sizes before HDF5 does
         offsets = []
         with h5py.File(partial, "w", alignment_threshold=1, alignment_interval=64) as file:
             write_contents(file, "images", dict(zip(LABELS, map(_describe, sets), strict=True)))

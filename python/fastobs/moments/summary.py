@@ -12,14 +12,15 @@ from fastobs.images.sets import ImageSet
 from fastobs.progress import track
 
 
-def require_finite(results: Array, block: Array, first: int, what: str) -> None:
-    """Refuse results from a block whose first image has index `first`, naming the bad image."""
+def require_finite(results: Array, block: Array, first: int | range | Array, what: str) -> None:
+    """Refuse results that are not finite. `first` is the block's first index, or all of them."""
     if np.isfinite(results).all():
         return
     bad = np.flatnonzero(~np.isfinite(to_host(block)).all(axis=1))
     if bad.size:
+        index = first + bad[0] if isinstance(first, int) else first[bad[0]]
         raise InputError(
-            f"{what}: image {first + bad[0]} (counted from 0) has NaN or infinite pixels; "
+            f"{what}: image {index} (counted from 0) has NaN or infinite pixels; "
             "remove it or crop them away"
         )
     raise InputError(f"{what}: the pixel values overflow; scale them down or use float64")
@@ -48,6 +49,16 @@ class Sample:
 
     def __init__(self, images: ImageSet, what: str = "images", summary: Summary | None = None):
         self.images, self.what, self.known_summary = images, what, summary
+        self._numbers: range | Array = range(len(images))  # each image's index in the user's set
+        self._parts: list[Sample] = []
+
+    def split(self, selections: list[slice | Array]) -> list["Sample"]:
+        """Divide all the images into parts. Passes over those then summarize the whole too."""
+        self._parts = [Sample(self.images[which], self.what) for which in selections]
+        for part, which in zip(self._parts, selections, strict=True):
+            numbers = self._numbers if isinstance(which, slice) else np.asarray(self._numbers)
+            part._numbers = numbers[which]
+        return self._parts
 
     def __len__(self) -> int:
         return len(self.images)
@@ -60,7 +71,7 @@ class Sample:
             for block in self.images.blocks(at_least):
                 if summarizing:
                     sums, prints = backend.summarize(block)
-                    require_finite(sums, block, first, self.what)
+                    require_finite(sums, block, self._numbers[first:], self.what)
                     total += sums
                     fingerprints.append(prints)
                 yield block
@@ -71,6 +82,11 @@ class Sample:
 
     @property
     def summary(self) -> Summary:
+        known = [part.known_summary for part in self._parts if part.known_summary]
+        if self.known_summary is None and known and len(known) == len(self._parts):
+            merged = sum(known[1:], known[0])
+            order = np.argsort(np.concatenate([part._numbers for part in self._parts]))
+            self.known_summary = Summary(merged.total, merged.fingerprints[order])
         if self.known_summary is None:
             for _ in self.blocks():
                 pass

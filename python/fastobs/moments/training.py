@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fastobs.arrays import Array, Shape, as_finite, format_shape
 from fastobs.compute.draws import as_seed
 from fastobs.errors import InputError
-from fastobs.images.sets import Images, as_pair
+from fastobs.images.sets import Images, ImageSet, as_pair
 from fastobs.moments.scatter import Moments, channel_moments, scatter_matrix, scatter_times
 from fastobs.moments.summary import Sample
 
@@ -60,6 +60,11 @@ class Training:
     ) -> "Training":
         """Check users' input."""
         first, second = as_pair(absent, present, role)
+        if len(first.image_shape) == 1 and not isinstance(absent, ImageSet):
+            raise InputError(
+                f"{role} images: expected a stack (count, rows, columns), got one image of "
+                f"{len(first)} x {first.pixels}; if its rows are flattened images, reshape them"
+            )
         seed, shape, held_out = as_seed(seed), first.image_shape, None
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) != 2:
@@ -151,7 +156,7 @@ class Training:
 
     def _parts(self, fractions: ArrayLike) -> list["Training"]:
         absent, present = (
-            [Sample(sample.images[which], sample.what) for which in row]
+            sample.split(row)
             for sample, row in zip(
                 self.samples, self._fold_edges(np.asarray(fractions)), strict=True
             )
