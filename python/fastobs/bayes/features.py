@@ -3,6 +3,7 @@
 The data are the whitened mean difference, scaled so that its noise has unit variance.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,21 +20,25 @@ class Feature:
     """A sum of rows with independent standard normal weights."""
 
     rows: Array  # (k, pixels), whitened
-    # The log of the Bayes factor against noise alone, less the cost of the fitted parameters.
-    evidence: float
+    evidence: float  # the log of the Bayes factor against noise alone, less the cost
+    cost: float  # in nats, of the parameters that were fitted
     details: dict[str, Any]
 
 
 def weigh(rows: Array, data: Array, cost: float, **details: Any) -> Feature:
     """Scale whitened rows to the strength that maximizes the marginal likelihood of the data."""
-    rows = rows.reshape(len(rows), -1)
+    rows = rows.reshape(len(rows), -1).astype(np.float64)
     values, vectors = np.linalg.eigh(rows @ rows.T)
     strengths = _STRENGTHS[:, None] / max(values[-1], 1e-250)
     spread = 1 + strengths * np.maximum(values, 0)
     explained = strengths * np.square(rows @ data.ravel() @ vectors) / spread
     evidences = (explained - np.log(spread)).sum(axis=1) / 2
     best = evidences.argmax()
-    return Feature(rows * np.sqrt(strengths[best]), float(evidences[best]) - cost, details)
+    return Feature(rows * np.sqrt(strengths[best]), float(evidences[best]) - cost, cost, details)
+
+
+def best_of(features: Iterable[Feature]) -> Feature:
+    return max(features, key=lambda feature: feature.evidence)
 
 
 def posterior_mean(features: list[Feature], data: Array) -> Array:

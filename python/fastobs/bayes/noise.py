@@ -5,6 +5,7 @@ bands, and any strong patterns of random amplitude. It is held as the operator W
 """
 
 import dataclasses
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -32,8 +33,8 @@ class Whitener:
     """W, from a stack of images to a stack of DCT spectra in which the noise is white."""
 
     gains: Array  # of the DCT coefficients
-    # Each band's filter, and the factor for each of its pixels; None for stationary noise.
-    local: tuple[Array, Array] | None = None
+    # For each band of uneven variance: its filter, and each pixel's factor less 1.
+    local: list[tuple[Array, Array]]
     # Orthonormal rows, and the fraction that is taken off the component along each.
     patterns: tuple[Array, Array] | None = None
 
@@ -41,38 +42,38 @@ class Whitener:
         if self.patterns is None:
             return spectra
         rows, fractions = self.patterns
+        rows = rows.astype(spectra.dtype, copy=False)
         along = spectra.reshape(len(spectra), -1) @ rows.T
-        return np.asarray(spectra - ((along * fractions) @ rows).reshape(spectra.shape))
+        return np.asarray(
+            spectra - ((along * fractions).astype(rows.dtype) @ rows).reshape(spectra.shape)
+        )
 
     def __call__(self, images: Array) -> Array:
         spectra = to_spectra(images)
         spectra *= self.gains
         if self.local:
-            total = np.zeros_like(spectra)
-            for band, factors in zip(*self.local, strict=True):
-                total += to_images(spectra * band) * factors
-            spectra = to_spectra(total)
+            changes = (to_images(spectra * band) * factors for band, factors in self.local)
+            spectra += to_spectra(functools.reduce(np.add, changes))
         return self._without_patterns(spectra)
 
     def transposed(self, spectra: Array) -> Array:
         """Wᵀ, which turns templates for whitened images into templates for images."""
         spectra = self._without_patterns(spectra)
         if self.local:
-            filters, factors = self.local
-            parts = zip(filters, factors, strict=True)
             images = to_images(spectra)
-            spectra = np.sum([to_spectra(images * f) * band for band, f in parts], axis=0)
+            for band, factors in self.local:
+                spectra = spectra + to_spectra(images * factors) * band
         return to_images(spectra * self.gains)
 
     @property
     def details(self) -> dict[str, Any]:
         return {
-            "noise": "not stationary" if self.local else "stationary",
+            "noise_maps": len(self.local),
             "noise_patterns": len(self.patterns[0]) if self.patterns else 0,
         }
 
 
-def _noise_samples(training: Training) -> tuple[Array, float]:
+def noise_samples(training: Training) -> tuple[Array, float]:
     """Uncorrelated float32 images with the within-class covariance, and their unit.
 
     They are Helmert's contrasts of images from all through each class. They are ordered by their
@@ -132,27 +133,24 @@ def _spectrum(spectra: Array) -> Array:
     return np.asarray(np.take_along_axis(averages, best[octaves][None], axis=0)[0])
 
 
-def _local_factors(white: Array) -> tuple[Array, Array] | None:
+def _local_factors(white: Array) -> list[tuple[Array, Array]]:
     """What evens out each band's variance across the image, if it is uneven."""
-    filters = bands(white.shape[1:], _MAP_PEAKS)
-    factors = np.ones(filters.shape)
-    for band, expected, out in zip(filters, filtered_variances(filters), factors, strict=True):
-        halves = _mean_squares(to_images(white * band.astype(np.float32))) / expected
+    filters, local = bands(white.shape[1:], _MAP_PEAKS), []
+    for band, expected in zip(filters.astype(np.float32), filtered_variances(filters), strict=True):
+        halves = _mean_squares(to_images(white * band)) / expected
         # The floor keeps masked regions from being amplified.
         averages, losses = _smoothings(halves, 0.02)
         scores = losses.reshape(len(losses), -1).mean(axis=1)
         # A narrow band has few independent values, so that chance alone moves its scores.
         chance = 4 / (len(white) * np.square(band).sum())
         if scores.min() < scores[-1] - _MAP_GAIN - chance:
-            out[...] = averages[scores.argmin()] ** -0.5
-    return (
-        None if (factors == 1).all() else (filters.astype(np.float32), factors.astype(np.float32))
-    )
+            local.append((band, (averages[scores.argmin()] ** -0.5 - 1).astype(np.float32)))
+    return local
 
 
 def _fit_variances(rows: Array) -> Whitener:
     spectra = to_spectra(rows)
-    gains = _spectrum(spectra) ** -0.5
+    gains = (_spectrum(spectra) ** -0.5).astype(np.float32)
     spectra *= gains
     return Whitener(gains, _local_factors(spectra))
 
@@ -167,20 +165,20 @@ def _pattern_amplitudes(white: Array) -> Array:
     return np.asarray(vectors[:, count - found :].T)
 
 
-def fit_whitener(training: Training) -> Whitener:
-    """Learn the model from the images' departures from their class means."""
-    rows, unit = _noise_samples(training)
+def fit_whitener(rows: Array) -> tuple[Whitener, Array]:
+    """Learn the model from `noise_samples`; return it and the whitened samples."""
     whitener = _fit_variances(rows)
-    if len(amplitudes := _pattern_amplitudes(whitener(rows))):
+    if len(amplitudes := _pattern_amplitudes(white := whitener(rows))):
         # The patterns inflated the other variances, so those are learned again without them.
-        (found, count), pixels = amplitudes.shape, training.pixels
+        (found, count), pixels = amplitudes.shape, rows[0].size
         patterns = np.tensordot(amplitudes, rows, axes=1)
-        rows -= np.tensordot(amplitudes.T, patterns, axes=1)
-        whitener = _fit_variances(rows * math.sqrt(count / (count - found)))
+        others = rows - np.tensordot(amplitudes.T, patterns, axes=1)
+        whitener = _fit_variances(others * math.sqrt(count / (count - found)))
         white = whitener(patterns.astype(np.float64)).reshape(found, pixels)
         _, lengths, directions = np.linalg.svd(white, full_matrices=False)
         # A sample eigenvector is partly noise, so the true variance along it is less than it shows.
         shown = np.maximum(np.square(lengths), pixels) / count
         variances = 1 + np.square(shown - pixels / count) / shown
         whitener = dataclasses.replace(whitener, patterns=(directions, 1 - variances**-0.5))
-    return dataclasses.replace(whitener, gains=whitener.gains / unit)
+        white = whitener(rows)
+    return whitener, white

@@ -47,4 +47,7 @@ def shrink_remainder(data: Array) -> Array:
             if density * math.prod(min(width, side) for side in data.shape) >= 1:
                 found = _shrunk(to_images((left * band)[None])[0], variance, density, width)
                 left -= to_spectra(found[None])[0] * band
+    # A grating or a ripple is narrow in frequency instead.
+    for level in range(math.ceil(math.log2(longest)) + 2):
+        left -= _shrunk(left, np.ones(1), 1.0, 2**level + 1 if level else 1)
     return np.asarray(data - left)

@@ -8,18 +8,16 @@ import numpy as np
 
 from fastobs.arrays import Array
 from fastobs.bayes.cosines import to_images
-from fastobs.bayes.features import Feature, posterior_mean
+from fastobs.bayes.features import Feature, best_of, middles, place_cost, posterior_mean, weigh
+from fastobs.bayes.fields import FieldFinder
 from fastobs.bayes.noise import Whitener
 from fastobs.bayes.remainder import shrink_remainder
-from fastobs.bayes.rings import ring_candidates
 from fastobs.bayes.spots import SpotFinder
 from fastobs.progress import track
 
-_MOST_FEATURES = 16
-# A radial profile may be the signal, or may correct the first spot.
-_ROUNDS_WITH_RINGS = 2
+_MOST_SPOTS = 16
 # Noise alone seldom gives a feature this many nats, or leaves this z² after shrinking.
-_CLEAR_EVIDENCE, _CLEAR_REMAINDER = 2.0, 10.0
+_CLEAR_EVIDENCE, _CLEAR_REMAINDER = 3.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -33,37 +31,81 @@ def _centroid(spectrum: Array) -> Array:
     return np.asarray(np.indices(spectrum.shape).reshape(spectrum.ndim, -1) @ energy / energy.sum())
 
 
-def _best(features: list[Feature]) -> Feature:
-    return max(features, key=lambda feature: feature.evidence)
+class _Search:
+    """Features are added one at a time, each to explain what the earlier ones leave."""
+
+    def __init__(self, data: Array, noise: Array) -> None:
+        self.data, self.noise = data, noise.reshape(len(noise), -1)
+        self.features: list[Feature] = []
+        self.explained = np.zeros_like(data)
+
+    @property
+    def left(self) -> Array:
+        return np.asarray(self.data - self.explained)
+
+    def noise_sd(self, direction: Array) -> float:
+        """The images' own sd along a direction if it is clearly above the model's, else 1."""
+        unit = direction.ravel() / (np.linalg.norm(direction) or 1)
+        variance = float(np.square(self.noise @ unit.astype(np.float32)).mean())
+        return math.sqrt(variance) if variance > 1 + math.sqrt(8 / len(self.noise)) else 1.0
+
+    def _checked(self, feature: Feature) -> Feature:
+        if (sd := self.noise_sd(posterior_mean([feature], self.left))) == 1:
+            return feature
+        return weigh(feature.rows, self.left / sd, feature.cost, **feature.details)
+
+    def offer(self, candidates: list[Feature]) -> bool:
+        """Take the best candidate if it has evidence or is the first; say whether to search on."""
+        if not candidates:
+            return False
+        best = best_of(map(self._checked, candidates))
+        if best.evidence > 0:
+            self.features.append(best)
+        elif (mimic := best_of(candidates)).evidence > 0:
+            # This is noise that the model missed. Left in, it would hide weaker signals.
+            self.data = self.data - posterior_mean([mimic], self.left)
+        elif not self.features:
+            self.features.append(best)
+        else:
+            return False
+        if self.features:
+            self.explained = posterior_mean(self.features, self.data)
+        return True
+
+    def remainder(self) -> Array:
+        remainder = shrink_remainder(self.left)
+        sd = self.noise_sd(remainder)
+        return remainder if sd == 1 else shrink_remainder(self.left / sd) * sd
 
 
-def _find_features(whitener: Whitener, data: Array) -> list[Feature]:
-    """Add the feature of most evidence while any has some. The first is kept regardless."""
-    spots, left = SpotFinder(whitener), data
-    features: list[Feature] = []
+def estimate_signal(whitener: Whitener, data: Array, noise: Array) -> Estimate:
+    """`data` is the whitened mean difference in units of its own noise; `noise`, whitened images."""
+    search, spots, fields = _Search(data, noise), SpotFinder(whitener), FieldFinder(whitener)
+    places, middle_cost = middles(data.shape), place_cost(data.shape, is_middle=True)
     with track("Finding the signal", None):
-        while len(features) < _MOST_FEATURES:
-            found = spots.candidates(left, least_score=2 * math.log(data.size) if features else 0)
-            if len(features) < _ROUNDS_WITH_RINGS:
-                rough = posterior_mean(features or [_best(found)], data)
-                near = _centroid(rough + shrink_remainder(data - rough))
-                found += ring_candidates(whitener, left, near)
-            if not found or (features and _best(found).evidence <= 0):
+        first = spots.candidates(data, least_score=0)
+        rough = posterior_mean([best_of(first)], data)
+        first += [fields.profile_at(data, place, middle_cost) for place in places]
+        first += [fields.profile_near(data, _centroid(rough + shrink_remainder(data - rough)))]
+        search.offer(first)
+        for turn in range(1, _MOST_SPOTS):
+            least_score = 2 * math.log(data.size) if search.features else 0
+            found = spots.candidates(search.left, least_score=least_score)
+            if turn == 1 and search.features:  # such as a halo about the first spot
+                center = np.array(search.features[0].details["center"])
+                found.append(fields.profile_at(search.left, center, 0))
+            if not search.offer(found):
                 break
-            features.append(_best(found))
-            left = data - posterior_mean(features, data)
-    return features
-
-
-def estimate_signal(whitener: Whitener, data: Array) -> Estimate:
-    """`data` is the whitened mean difference, in units of its own noise."""
-    features = _find_features(whitener, data)
-    explained = posterior_mean(features, data)
-    remainder = shrink_remainder(data - explained)
-    spectrum, extra = explained + remainder, float(np.square(remainder).sum())
+        near = _centroid((search.explained if search.features else rough) + search.remainder())
+        centers = [near] if np.linalg.norm(near - places[0]) < 2 else [near, places[0]]
+        search.offer([fields.patch_at(search.left, center, middle_cost) for center in centers])
+        remainder = search.remainder()
+    spectrum = (search.explained if search.features else rough) + remainder
+    extra = float(np.square(remainder).sum())
     details = {
-        "signal_found": _best(features).evidence > _CLEAR_EVIDENCE or extra > _CLEAR_REMAINDER,
-        "features": [{**f.details, "evidence": round(f.evidence, 1)} for f in features],
+        "signal_found": extra > _CLEAR_REMAINDER
+        or any(feature.evidence > _CLEAR_EVIDENCE for feature in search.features),
+        "features": [{**f.details, "evidence": round(f.evidence, 1)} for f in search.features],
         "remainder_share": round(extra / float(np.square(spectrum).sum()), 3),
     }
     return Estimate(spectrum, details)

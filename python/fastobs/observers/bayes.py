@@ -18,22 +18,23 @@ class BayesianHotelling(LinearObserver):
 
     def learn(self, training: Training) -> Fitted:
         # These import much of SciPy, which listing and loading observers do not need.
-        from fastobs.bayes.correction import corrected_template
-        from fastobs.bayes.noise import fit_whitener
+        from fastobs.bayes.correction import Correction
+        from fastobs.bayes.noise import fit_whitener, noise_samples
         from fastobs.bayes.signal import estimate_signal
 
         training.cache()
         for sample in training.samples:
             _ = sample.summary  # refuses NaN, also where the signal is given
         difference = training.difference.reshape(1, *training.image_shape)
-        whitener = fit_whitener(training)
-        signal = whitener(difference)[0]
+        samples, unit = noise_samples(training)
+        whitener, noise = fit_whitener(samples)
+        signal, error = whitener(difference / unit)[0], 0.0
         details: dict[str, Any] = {}
         with serial_blas():
             if training.signal is None:
                 error = math.sqrt(1 / len(training.absent) + 1 / len(training.present))
-                estimate = estimate_signal(whitener, signal / error)
+                estimate = estimate_signal(whitener, signal / error, noise)
                 signal, details = estimate.spectrum * error, estimate.details
-            template, weight = corrected_template(whitener, signal, training)
+            template, weight = Correction(whitener, unit, signal).template(training, error)
         details |= {**whitener.details, "sample_covariance_weight": weight}
         return with_template(training, template, **details)
