@@ -18,6 +18,13 @@ def to_images(spectra: Array) -> Array:
     return np.asarray(scipy.fft.idctn(spectra, axes=range(1, spectra.ndim), norm="ortho"))
 
 
+def centroid(spectrum: Array) -> Array:
+    """The centre of an image's energy, given its spectrum."""
+    energy = np.square(to_images(spectrum[None])[0]).ravel()
+    places = np.indices(spectrum.shape).reshape(spectrum.ndim, -1)
+    return np.asarray(places @ energy / energy.sum())
+
+
 def frequencies(shape: Shape) -> Array:
     """Each coefficient's radial frequency, in cycles per pixel."""
     axes = zip(np.indices(shape, sparse=True), shape, strict=True)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from fastobs.arrays import Array, to_host
 from fastobs.bayes.cosines import bands, filtered_variances, frequencies, to_images, to_spectra
@@ -64,6 +65,18 @@ class Whitener:
             for band, factors in self.local:
                 spectra = spectra + to_spectra(images * factors) * band
         return to_images(spectra * self.gains)
+
+    def undo(self, spectrum: Array) -> Array:
+        """The image that whitens to this spectrum."""
+        rest, shape = dataclasses.replace(self, gains=np.ones(1)), (1, *spectrum.shape)
+        operator = LinearOperator(
+            (spectrum.size, spectrum.size),
+            lambda image: rest(image.reshape(shape)).ravel(),
+            lambda values: rest.transposed(values.reshape(shape)).ravel(),
+            dtype=np.float64,
+        )
+        image = lsqr(operator, spectrum.ravel(), atol=1e-7, btol=1e-7, iter_lim=200)[0]
+        return np.asarray(to_images(to_spectra(image.reshape(shape)) / self.gains)[0])
 
     @property
     def details(self) -> dict[str, Any]:

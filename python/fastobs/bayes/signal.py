@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastobs.arrays import Array
-from fastobs.bayes.cosines import to_images
+from fastobs.bayes.cosines import centroid
 from fastobs.bayes.features import Feature, best_of, middles, place_cost, posterior_mean, weigh
 from fastobs.bayes.fields import FieldFinder
 from fastobs.bayes.noise import Whitener
@@ -24,11 +24,6 @@ _CLEAR_EVIDENCE, _CLEAR_REMAINDER = 3.0, 10.0
 class Estimate:
     spectrum: Array  # whitened
     details: dict[str, Any]
-
-
-def _centroid(spectrum: Array) -> Array:
-    energy = np.square(to_images(spectrum[None])[0]).ravel()
-    return np.asarray(np.indices(spectrum.shape).reshape(spectrum.ndim, -1) @ energy / energy.sum())
 
 
 class _Search:
@@ -86,7 +81,7 @@ def estimate_signal(whitener: Whitener, data: Array, noise: Array) -> Estimate:
         first = spots.candidates(data, least_score=0)
         rough = posterior_mean([best_of(first)], data)
         first += [fields.profile_at(data, place, middle_cost) for place in places]
-        first += [fields.profile_near(data, _centroid(rough + shrink_remainder(data - rough)))]
+        first += [fields.profile_near(data, centroid(rough + shrink_remainder(data - rough)))]
         search.offer(first)
         for turn in range(1, _MOST_SPOTS):
             least_score = 2 * math.log(data.size) if search.features else 0
@@ -96,7 +91,7 @@ def estimate_signal(whitener: Whitener, data: Array, noise: Array) -> Estimate:
                 found.append(fields.profile_at(search.left, center, 0))
             if not search.offer(found):
                 break
-        near = _centroid((search.explained if search.features else rough) + search.remainder())
+        near = centroid((search.explained if search.features else rough) + search.remainder())
         centers = [near] if np.linalg.norm(near - places[0]) < 2 else [near, places[0]]
         search.offer([fields.patch_at(search.left, center, middle_cost) for center in centers])
         remainder = search.remainder()

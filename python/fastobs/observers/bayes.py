@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
+from fastobs.arrays import Array
 from fastobs.compute import serial_blas
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted
-from fastobs.observers.linear import LinearObserver, with_template
+from fastobs.observers.linear import LinearObserver
 
 
 class BayesianHotelling(LinearObserver):
@@ -16,10 +17,17 @@ class BayesianHotelling(LinearObserver):
     and moves toward the sample covariance as far as held-out images support that.
     """
 
+    @property
+    def signal(self) -> Array:
+        """The signal that the template looks for: the given one, or the estimate."""
+        signal: Array = self.fitted.state["signal"]
+        return signal
+
     def learn(self, training: Training) -> Fitted:
         # These import much of SciPy, which listing and loading observers do not need.
-        from fastobs.bayes.correction import Correction
+        from fastobs.bayes.correction import corrected_template
         from fastobs.bayes.noise import fit_whitener, noise_samples
+        from fastobs.bayes.proposals import Model
         from fastobs.bayes.signal import estimate_signal
 
         training.cache()
@@ -35,6 +43,9 @@ class BayesianHotelling(LinearObserver):
                 error = math.sqrt(1 / len(training.absent) + 1 / len(training.present))
                 estimate = estimate_signal(whitener, signal / error, noise)
                 signal, details = estimate.spectrum * error, estimate.details
-            template, weight = Correction(whitener, unit, signal).template(training, error)
-        details |= {**whitener.details, "sample_covariance_weight": weight}
-        return with_template(training, template, **details)
+            model = Model(whitener, unit, signal)
+            template, correction = corrected_template(model, training, error)
+        details |= {**whitener.details, "correction": correction}
+        shape = training.image_shape
+        state = {"template": template.reshape(shape), "signal": model.signal.reshape(shape)}
+        return Fitted(shape, state, details)
