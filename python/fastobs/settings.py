@@ -12,13 +12,14 @@ from pydantic.fields import FieldInfo
 
 from fastobs.arrays import Array, as_finite
 from fastobs.errors import InputError, unknown_name
+from fastobs.named import named_file
 
 
 def _as_array_option(value: Any) -> Array:
     if isinstance(value, str | os.PathLike):
         from fastobs.readers import read_array
 
-        value = read_array(value)
+        value = read_array(named_file(value))
     array = as_finite(value, "the array")
     array.flags.writeable = False
     return array

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastobs.errors import InputError
 from fastobs.files import PathLike
+from fastobs.named import reading_stored
 from fastobs.version import __version__
 
 FORMAT_VERSION = 1
@@ -55,7 +56,7 @@ def open_hdf5(path: PathLike) -> Iterator[h5py.File]:
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file; check the path")
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(path, "r") as file, reading_stored():
             yield file
     except (OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(
