@@ -11,13 +11,6 @@ from fastobs_cli.output import as_text, print_json, print_table
 if TYPE_CHECKING:
     from fastobs.scans import Detectability
 
-_METHODS = {
-    "exact": "the CHO with unlimited training: bias-corrected estimate, exact interval",
-    "by scan": "the CHO with unlimited training: bias-corrected estimate, interval between scans",
-    "cross-validated": "the observer as trained on these images, tested on scans that it left out",
-    "splits": "the mean over splits of the observer as trained on each",
-}
-
 
 def _count_or_file(_ctx: Any, _param: Any, text: str | None) -> int | Path | None:
     if text is None or text.lstrip("-").isdecimal():
@@ -28,25 +21,15 @@ def _count_or_file(_ctx: Any, _param: Any, text: str | None) -> int | Path | Non
 
 
 def _print(found: "Detectability") -> None:
-    from fastobs.scans.detection import with_interval
+    from fastobs.scans.detection import METHODS
 
     level = f"{found.level * 100:g}%"
     header = ["ROI", "observer", f"AUC ({level})", f"SNR ({level})", "ROIs", "scans", "method"]
-    rows = [
-        [
-            result.roi,
-            result.observer,
-            with_interval(result.auc, result.ci, 3),
-            with_interval(result.snr, result.snr_ci, 2),
-            *(" + ".join(map(str, counts)) for counts in (result.images, result.scans)),
-            result.method + "*" * result.negative,
-        ]
-        for result in found.results
-    ]
+    rows = [[result.roi, result.observer, *result.cells()] for result in found.results]
     print_table([header, *rows])
     click.echo()
     for method in dict.fromkeys(result.method for result in found.results):
-        click.echo(f"{method}: {_METHODS[method]}")
+        click.echo(f"{method}: {METHODS[method]}")
     if any(result.negative for result in found.results):
         click.echo("*: the bias-corrected SNR² is negative, so the SNR is given as 0")
     for name, test in found.absent_places.items():

@@ -32,6 +32,12 @@ from fastobs.scans.splits import Splits, folds, make_splits
 from fastobs.scans.targets import Target, find_inserts, read_targets, read_truth, with_defaults
 
 DEFAULT_CHANNELS = 5
+METHODS = {
+    "exact": "the CHO with unlimited training: bias-corrected estimate, exact interval",
+    "by scan": "the CHO with unlimited training: bias-corrected estimate, interval between scans",
+    "cross-validated": "the observer as trained on these images, tested on scans that it left out",
+    "splits": "the mean over splits of the observer as trained on each",
+}
 COLUMNS = (
     *("roi", "observer", "auc", "auc_low", "auc_high", "snr", "snr_low", "snr_high", "snr2"),
     *("method", "absent_rois", "present_rois", "absent_scans", "present_scans"),
@@ -55,6 +61,12 @@ class Detection(Estimate):
     def negative(self) -> bool:
         """Whether the SNR is 0 because its bias-corrected square is negative."""
         return self.snr2 < 0 and self.snr == 0
+
+    def cells(self) -> list[str]:
+        """The AUC, the SNR, the ROIs, the scans and the method, for a person to read."""
+        measured = with_interval(self.auc, self.ci, 3), with_interval(self.snr, self.snr_ci, 2)
+        counts = (f"{absent} + {present}" for absent, present in (self.images, self.scans))
+        return [*measured, *counts, self.method + "*" * self.negative]
 
     def row(self) -> list[Any]:
         """The values of COLUMNS."""
@@ -148,11 +160,11 @@ def detect(
             for each, probe in zip(cases, probes, strict=True):
                 signal = _signal(each, image) if known_signal and image is not None else None
                 for observer in chosen:
-                    with _naming(f"{observer.name} at ROI {each.target.name}"):
+                    with naming(f"{observer.name} at ROI {each.target.name}"):
                         job = _Job(_adapted(observer, each), each, probe, signal, seed)
                         results.append(job.run(splits, level))
                     advance(1)
-                with _naming(f"the absent places of ROI {each.target.name}"):
+                with naming(f"the absent places of ROI {each.target.name}"):
                     if test := independence.compare_places(each, probe[0]):
                         places[each.target.name] = test
     notes += [
@@ -162,12 +174,19 @@ def detect(
         for name, test in places.items()
         if test.differ
     ]
+    notes += [
+        f"ROI {result.roi}: to {result.observer} the classes are more alike than chance mostly "
+        "leaves them, so its interval has no width. Read it as no sign of a signal."
+        for result in results
+        if result.snr_ci == (0, 0)
+    ]
     drew = any(result.method in ("splits", "cross-validated") for result in results)
     return Detectability(results, notes, places, level, seed if drew else None, cases, probes)
 
 
 @contextmanager
-def _naming(what: str) -> Iterator[None]:
+def naming(what: str) -> Iterator[None]:
+    """Say which of many things a user's mistake is in."""
     try:
         yield
     except InputError as error:
@@ -223,7 +242,7 @@ def _default_channels(cases: Cases) -> Array:
 
 
 def _probe(cases: Cases) -> Pair:
-    with _naming(f"ROI {cases.target.name}"):
+    with naming(f"ROI {cases.target.name}"):
         outputs = cases.outputs(_default_channels(cases))
         independence.refuse_repeats(outputs)
     return outputs

@@ -210,6 +210,7 @@ def find_inserts(truth: ArrayLike | PathLike) -> list[Target]:
         for box, contrast in islands
         if not any(other != box and _holds(box, other) for other, _ in islands)
     ]
+    inserts.sort(key=lambda insert: round(insert.diameter or 0))
     names = [insert.name for insert in inserts]
     return [
         dataclasses.replace(insert, name=f"{name} at {_place_name(insert.center)}")

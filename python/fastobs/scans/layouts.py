@@ -1,0 +1,232 @@
+"""What a dose study is made of: a manifest or LCD_CT's folders, and the settings for them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fastobs.arrays import LABELS, Array, format_shape
+from fastobs.errors import InputError, unknown_name
+from fastobs.files import PathLike, read_toml
+from fastobs.images.opening import open_images
+from fastobs.images.sets import ImageSet
+from fastobs.scans.cases import SCAN_HEADERS, Joined, Pair
+from fastobs.scans.targets import truth_column
+from fastobs.settings import OneOrMore, Settings
+from fastobs.tables import read_table
+
+_DOSE_FOLDER = re.compile(r"dose_(\d+(?:\.\d+)?)", re.IGNORECASE)
+_TABLES = (".csv", ".tsv", ".txt")
+_PATHS = ("manifest", "folder", "rois", "truth", "splits")
+
+
+class ScanStudy(Settings):
+    """The [scans] table of a study file. Most entries are those of `detect`."""
+
+    title: str = "Low-contrast detectability"
+    manifest: Path | None = None
+    folder: Path | None = None
+    read: dict[str, Any] = Field(default_factory=dict, description="Options of open_images.")
+    rois: Path | None = None
+    truth: Path | None = None
+    center: Annotated[tuple[int, ...], OneOrMore] | None = None
+    size: Annotated[tuple[int, ...], OneOrMore] | None = None
+    diameter: float | None = None
+    absent_centers: tuple[tuple[int, ...], ...] = ()
+    observers: Annotated[tuple[str, ...], OneOrMore] = ("cho-lg",)
+    observer_options: dict[str, Any] = Field(default_factory=dict, alias="set")
+    known_signal: bool = False
+    remove_mean: bool = True
+    images_per_scan: int | None = Field(default=None, ge=1)
+    splits: int | Path | None = None
+    reference: str | None = Field(default=None, description="By default FBP, else the first.")
+    reference_dose: float | None = Field(default=None, description="By default its highest.")
+    level: float = Field(default=0.95, gt=0, lt=1)
+    seed: int | None = Field(default=None, ge=0, lt=2**64)
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if bool(self.manifest) == bool(self.folder):
+            raise ValueError("give either manifest or folder")
+        return self
+
+
+def is_scan_study(source: object) -> bool:
+    """Whether this names a folder, a manifest, or a TOML file with a [scans] table."""
+    if not isinstance(source, str | Path):
+        return False
+    path = Path(source)
+    if path.is_dir():
+        return bool(_dose_folders(path))
+    if path.suffix.lower() == ".toml":
+        return path.is_file() and "scans" in read_toml(path)
+    return path.suffix.lower() in _TABLES and path.is_file()
+
+
+def load_scan_study(source: PathLike) -> ScanStudy:
+    """Read a study's settings. ROIs that they leave open come from files beside the images."""
+    path = Path(source).resolve()
+    if path.suffix.lower() != ".toml":
+        study = ScanStudy(folder=path) if path.is_dir() else ScanStudy(manifest=path)
+    else:
+        table = read_toml(path)
+        settings = table.pop("scans", None)
+        if not isinstance(settings, dict):
+            raise InputError(f"{source} has no [scans] table; add one")
+        settings = table | settings  # a title or a seed may stand above the table
+        for key in _PATHS:
+            if isinstance(settings.get(key), str):
+                settings[key] = path.parent / Path(settings[key]).expanduser()
+        try:
+            study = ScanStudy(**settings)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+    home = study.manifest.parent if study.manifest else study.folder
+    if home is None or not home.is_dir():
+        raise InputError(f"{home} is not a folder; check the path")
+    if not (study.rois or study.center or study.truth) and (home / "rois.csv").is_file():
+        study = study.replace(rois=home / "rois.csv")
+    if not study.truth and (study.known_signal or not (study.rois or study.center)):
+        homes = [home, *dict.fromkeys(each.parent for each in _dose_folders(home))]
+        study = study.replace(truth=next(filter(None, map(_ground_truth, homes)), None))
+    return study
+
+
+def _ground_truth(folder: Path) -> Path | None:
+    return next((p for p in sorted(folder.glob("ground_truth.*")) if "raw" not in p.suffix), None)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file or a folder of images."""
+
+    path: Path
+    present: bool
+    reconstruction: str
+    dose: float | None
+    scan: str = ""
+    stratum: str = ""
+
+
+def _dose_folders(folder: Path) -> list[Path]:
+    """Those in the folder itself, or else in each reconstruction's."""
+    for pattern in ("*", "*/*"):
+        found = [p for p in folder.glob(pattern) if _DOSE_FOLDER.fullmatch(p.name) and p.is_dir()]
+        if found:
+            return sorted(found)
+    return []
+
+
+def _entries_of_folder(folder: Path) -> Iterable[Entry]:
+    if not (doses := _dose_folders(folder)):
+        raise InputError(f"{folder} has no folders RECONSTRUCTION/dose_NNN; use a manifest")
+    for dose in doses:
+        for label in LABELS:
+            stack = dose / f"signal_{label}"
+            header = stack / f"signal_{label}.mhd"
+            if stack.is_dir():
+                path = header if header.is_file() else stack
+                yield Entry(path, label == "present", dose.parent.name, float(dose.name[5:]))
+
+
+def _entries_of_manifest(path: Path) -> Iterable[Entry]:
+    table = read_table(
+        path,
+        {"path": ["path", "file"], "truth": ["truth"]},
+        {
+            "reconstruction": ["reconstruction", "recon"],
+            "dose": ["dose", "dose_level"],
+            "scan": SCAN_HEADERS,
+            "stratum": ["stratum"],
+        },
+    )
+    names, scans, strata = (
+        table.text(name) if name in table else [default] * len(table)
+        for name, default in (("reconstruction", "images"), ("scan", ""), ("stratum", ""))
+    )
+    doses = table.numbers("dose").tolist() if "dose" in table else [None] * len(table)
+    seen: dict[Path, int] = {}
+    spellings: dict[str, str] = {}
+    for index, (cell, present) in enumerate(
+        zip(table.text("path"), truth_column(table), strict=True)
+    ):
+        file = (path.parent / Path(cell.replace("\\", "/")).expanduser()).resolve()
+        if not file.exists():
+            raise table.error(index, f"{file} does not exist; paths start at the manifest's folder")
+        if (first := seen.setdefault(file, index)) != index:
+            raise table.error(index, f"{cell} is in row {table.rows[first]} too; list it once")
+        name = spellings.setdefault(names[index].casefold(), names[index])
+        yield Entry(file, present, name, doses[index], scans[index], strata[index])
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The images of one reconstruction at one dose."""
+
+    reconstruction: str
+    dose: float | None
+    entries: list[Entry]
+
+    @property
+    def name(self) -> str:
+        return self.reconstruction + ("" if self.dose is None else f" at dose {self.dose:g}")
+
+    @property
+    def names_scans(self) -> bool:
+        return bool(self.entries[0].scan)
+
+    def open(self, read: dict[str, Any]) -> tuple[ImageSet | None, ImageSet, Pair | None]:
+        """The absent images if there are any, the present ones, and their strata if given."""
+        sets = [open_images(entry.path, **read) for entry in self.entries]
+        for entry, images in zip(self.entries, sets, strict=True):
+            if images.image_shape != sets[0].image_shape:
+                raise InputError(
+                    f"{entry.path} holds images of {format_shape(images.image_shape)}, and "
+                    f"{self.entries[0].path} of {format_shape(sets[0].image_shape)}; match them"
+                )
+        absent, present = (self._one_class(sets, label) for label in (False, True))
+        if present is None:
+            raise InputError("there are no signal-present images; add them")
+        strata = ((absent or present)[1], present[1]) if self.entries[0].stratum else None
+        return absent and absent[0], present[0], strata
+
+    def _one_class(self, sets: list[ImageSet], present: bool) -> tuple[ImageSet, Array] | None:
+        rows = [row for row, entry in enumerate(self.entries) if entry.present == present]
+        if not rows:
+            return None
+        images, counts = Joined([sets[row] for row in rows]), [len(sets[row]) for row in rows]
+        if self.names_scans:
+            images.groups = np.repeat([self.entries[row].scan for row in rows], counts)
+        elif any(sets[row].groups is not None for row in rows):
+            images.groups = np.array([f"{row}/{g}" for row in rows for g in _groups(sets[row])])
+        return images, np.repeat([self.entries[row].stratum for row in rows], counts)
+
+
+def _groups(images: ImageSet) -> Iterable[object]:
+    return range(len(images)) if images.groups is None else images.groups
+
+
+def conditions_of(study: ScanStudy) -> list[Condition]:
+    """The study's conditions by rising dose, those of the reference reconstruction first."""
+    grouped: dict[tuple[str, float | None], list[Entry]] = {}
+    entries = (
+        _entries_of_manifest(study.manifest)
+        if study.manifest
+        else _entries_of_folder(study.folder or Path())
+    )
+    for entry in entries:
+        if entry.dose is not None and entry.dose <= 0:
+            raise InputError(f"the dose of {entry.path} is {entry.dose:g}; give one above 0")
+        grouped.setdefault((entry.reconstruction, entry.dose), []).append(entry)
+    if not grouped:
+        raise InputError(f"{study.folder} has no folders signal_present in its doses; add them")
+    names = list(dict.fromkeys(name for name, _ in grouped))
+    if study.reference and study.reference not in names:
+        raise unknown_name("reference reconstruction", study.reference, names)
+    first = study.reference or next((name for name in names if name.casefold() == "fbp"), names[0])
+    order = sorted(grouped, key=lambda key: (key[0] != first, names.index(key[0]), key[1] or 0))
+    return [Condition(name, dose, grouped[name, dose]) for name, dose in order]
