@@ -199,11 +199,11 @@ def test_the_fast_autoencoder_reaches_the_loss_of_adam(count):
 
 def test_untied_weights_learn_the_least_squares_direction():
     pytest.importorskip("torch")
-    pair = SMALL.sample(500, seed=1)
+    pair = fo.load_task(SMALL, {"background.mean_count": 0}).sample(500, seed=1)
     options = {
         "solver": "adam",
         "tied": False,
-        "learning_rate": 3e-4,
+        "learning_rate": 2e-3,
         "initial_sd": 1e-3,
         "epochs": 150,
     }

@@ -8,6 +8,7 @@ from fastobs.errors import unknown_name
 from fastobs.observers.factory import observer_class, observer_names
 from fastobs.registry import CHANNELS
 from fastobs.settings import Settings
+from fastobs.study.spec import study_descriptions
 from fastobs.tasks.loading import task_names
 from fastobs_cli import options
 from fastobs_cli.output import as_text, print_json, print_table
@@ -45,6 +46,10 @@ def _sections() -> dict[str, dict[str, Entry]]:
         "tasks": {name: _task(name) for name in task_names()},
         "observers": {name: _class(observer_class(name)) for name in observer_names()},
         "channels": {name: _class(CHANNELS.load(name)) for name in CHANNELS.names()},
+        "studies": {
+            name: {"description": description, "options": {}}
+            for name, description in study_descriptions().items()
+        },
     }
 
 

@@ -54,8 +54,13 @@ from .observers.networks import Vgg16 as Vgg16
 from .observers.networks import torch_dataset as torch_dataset
 from .observers.quadratic import Quadratic as Quadratic
 from .report import figures as figures
+from .report.study import run_study as run_study
 from .scans.detection import detect as detect
 from .scans.targets import Target as Target
+from .study.cluster import cluster_covariance as cluster_covariance
+from .study.plan import plan_study as plan_study
+from .study.results import StudyResult as StudyResult
+from .study.spec import init_study as init_study
 from .tasks.base import Task as Task
 from .tasks.loading import load_task as load_task
 from .tasks.texture import TextureTask as TextureTask
