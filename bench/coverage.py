@@ -150,12 +150,12 @@ ROWS: dict[str, tuple[Trial, float]] = {
     "sensitivity, 10 clusters": (in_clusters(sensitivity, 10), 1),
     "exact CHO, 5 channels": (exact_cho, 1),
     "binormal fit": (independent(fitted), 0.4),
-    "binormal fit, 10 clusters": (in_clusters(fitted, 10), 0.4),
-    "proper fit": (independent(fitted, model="proper"), 0.3),
+    "binormal fit, 10 clusters": (in_clusters(fitted, 10), 0.2),
+    "proper fit": (independent(fitted, model="proper"), 0.1),
     "bootstrap AUC": (independent(resampled), 0.1),
     "bootstrap AUC, 10 clusters": (in_clusters(resampled, 10), 0.1),
-    "MRMC, one treatment": (partial(reader_study, of_difference=False), 0.4),
-    "MRMC, difference": (partial(reader_study, of_difference=True), 0.4),
+    "MRMC, one treatment": (partial(reader_study, of_difference=False), 0.2),
+    "MRMC, difference": (partial(reader_study, of_difference=True), 0.2),
 }
 
 

@@ -10,7 +10,15 @@ from fastobs.errors import InputError
 from fastobs.roc import intervals, placements
 from fastobs.roc.inputs import as_scores, check_fraction
 from fastobs.roc.ratings import Ratings
-from fastobs.roc.sampling import ClusterLabels, Spread, as_clusters, satterthwaite, spread
+from fastobs.roc.sampling import (
+    ClusterLabels,
+    Clusters,
+    Spread,
+    as_clusters,
+    plain_df,
+    satterthwaite,
+    spread,
+)
 
 
 @dataclass(frozen=True)
@@ -57,10 +65,8 @@ def compare(
     else:
         if clusters is not None and second_clusters is None:
             raise InputError("unpaired scores have their own clusters; pass second_clusters too")
-        error = _sum_of_independent(
-            spread(one.absent, one.present, units),
-            spread(other.absent, other.present, as_clusters(second_clusters, *other_sizes)),
-        )
+        other_units = as_clusters(second_clusters, *other_sizes)
+        error = _of_unpaired([(one, units), (other, other_units)])
     difference = one.auc - other.auc
     limits, p = intervals.of_difference(difference, error, level)
     se = math.sqrt(error.variance)
@@ -103,6 +109,14 @@ def _in_order_of(first: Ratings, second: Ratings) -> Ratings:
     return ordered
 
 
-def _sum_of_independent(one: Spread, other: Spread) -> Spread:
-    df = satterthwaite([one.variance, other.variance], [one.df, other.df])
-    return Spread(one.variance + other.variance, df, min(one.units, other.units))
+def _of_unpaired(samples: list[tuple[placements.Placements, Clusters | None]]) -> Spread:
+    spreads = [spread(placed.absent, placed.present, units) for placed, units in samples]
+    # The two skews partly cancel in a difference, so each pays half its penalty (see `spread`).
+    dfs = [
+        math.sqrt(each.df * plain_df(units))
+        for each, (_, units) in zip(spreads, samples, strict=True)
+    ]
+    variances = [each.variance for each in spreads]
+    return Spread(
+        sum(variances), satterthwaite(variances, dfs), min(each.units for each in spreads)
+    )
