@@ -11,9 +11,8 @@ from fastobs.channels.selection import select_channels
 from fastobs.images.sets import ImageSet
 from fastobs.moments.scatter import project
 from fastobs.moments.training import Training
-from fastobs.registry import CHANNELS
 from fastobs.report.figures import Tile, montage
-from fastobs.study.methods import with_files, with_task
+from fastobs.study.methods import make_view
 from fastobs.study.plan import Grid, Plan, Point, Setting, described
 from fastobs.study.results import StudyResult
 from fastobs.study.sources import Pair, derived_seed
@@ -74,10 +73,7 @@ def _as_pictures(outputs: Array) -> Array:
 
 
 def _view_tiles(plan: Plan, grid: Grid, setting: Setting, view: Mapping[str, Any]) -> list[Tile]:
-    options = with_files(view, plan.study.folder)
-    name = options.pop("name", "")
-    cls, pair = CHANNELS.load(name), _images(plan, setting)
-    channel_set = cls(**with_task(options, cls.option_fields(), setting.source, name))
+    channel_set, pair = make_view(view, setting.source, plan.study.folder), _images(plan, setting)
     pairs = max(grid.experiment.train_pairs, default=100)
     training = Training.of(pair[0][:pairs], pair[1][:pairs], seed=plan.seed)
     channels = select_channels(channel_set, training).channels
@@ -88,10 +84,9 @@ def views(plan: Plan, grid: Grid, settings: list[Setting]) -> Figure:
     """The sample images through each of the experiment's `views`."""
     rows = {}
     for setting in settings:
-        for item in grid.experiment.views:
-            view = {"name": item} if isinstance(item, str) else item
+        for view in grid.experiment.views:
             options = {key: value for key, value in view.items() if key not in ("name", "task")}
-            title = f"{setting.name} through {described(view.get('name', ''), options)}"
+            title = f"{setting.name} through {described(view['name'], options)}"
             rows[title] = _view_tiles(plan, grid, setting, view)
     return montage(rows)
 

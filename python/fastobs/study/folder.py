@@ -42,7 +42,7 @@ def versions() -> dict[str, str]:
 def _read_record(folder: Path) -> dict[str, Any]:
     try:
         record = json.loads((folder / "record.json").read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return record if isinstance(record, dict) and record.get("format") == _FORMAT else {}
 

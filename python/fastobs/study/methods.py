@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field, StrictBool, StrictInt, field_validator
 
 from fastobs.arrays import Array, as_finite
+from fastobs.channels.base import ChannelSet
 from fastobs.errors import InputError
 from fastobs.observers.base import Observer
 from fastobs.observers.factory import make_observer, observer_class, observer_options
@@ -136,3 +137,10 @@ def make_method(name: str, settings: Mapping[str, Any], source: Source, folder: 
     signal = _known_signal(protocol.signal, source)
     decisive = [name, observer.recipe(), _outside_code(name), protocol.recipe(), signal]
     return Method(name, options, protocol, signal, observer.needs_training, digest_of(decisive))
+
+
+def make_view(item: Mapping[str, Any], source: Source, folder: Path) -> ChannelSet:
+    """The channel set that an item of `views` names."""
+    options = with_files(item, folder)
+    cls: type[ChannelSet] = CHANNELS.load(name := options.pop("name", ""))
+    return cls(**with_task(options, cls.option_fields(), source, name))

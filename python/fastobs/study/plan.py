@@ -12,7 +12,7 @@ from fastobs.errors import InputError, unknown_name
 from fastobs.observers.linear import LinearObserver
 from fastobs.settings import digest_of
 from fastobs.study.cells import Cell
-from fastobs.study.methods import Method, make_method
+from fastobs.study.methods import Method, make_method, make_view
 from fastobs.study.sources import Source, derived_seed, load_source
 from fastobs.study.spec import (
     Entry,
@@ -250,6 +250,9 @@ def plan_study(source: StudySource | Study, *, seed: int | None = None) -> Plan:
             settings = _settings(experiment, study)
             points = [p for each in settings for p in _points(experiment, each, study, seed)]
             _check(experiment, points)
+            for setting, view in itertools.product(settings, experiment.views):
+                with located("views"):
+                    make_view(view, setting.source, study.folder)
         grids.append(Grid(experiment.title or where.capitalize(), experiment, settings, points))
     plan = Plan(study, seed, grids)
     _check_images_suffice(plan)

@@ -59,9 +59,12 @@ class Entry(Settings):
     fixed: dict[str, Any]  # every other key: the observer's options, and how it is trained
 
 
+def _named(item: Any) -> Any:
+    return item if isinstance(item, Mapping) else {"name": item}
+
+
 def _as_entry(item: Any) -> Any:
-    if not isinstance(item, Mapping):
-        item = {"name": item}
+    item = _named(item)
     own = Entry.model_fields.keys() - {"fixed"}
     fixed = {key: value for key, value in item.items() if key not in own}
     for part in ("channels", "observer"):  # TOML reads `channels.epochs` as a table
@@ -89,7 +92,9 @@ class Experiment(Settings):
     baseline: str | None = None
     x: str | None = None
     show: Annotated[list[Picture], Listed] = Field(default=["samples", "auc", "roc", "channels"])
-    views: Annotated[list[str | dict[str, Any]], Listed] = Field(default_factory=list)
+    views: Annotated[list[Annotated[dict[str, Any], BeforeValidator(_named)]], Listed] = Field(
+        default_factory=list
+    )
     references: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
