@@ -13,6 +13,14 @@ FASTOBS_SHARED u32 quad_start(u32 patch, u32 quad) {
   return patch / kPatchesInRun * kRunPixels + patch % kPatchesInRun * 4 + quad * kRunCounters;
 }
 
+struct NoiseLane : OneLane {
+  // The Newton step of sqrtf, without its branch for the tiny and infinite values that never come.
+  static FASTOBS_SHARED float square_root(float x) {
+    const float inverse = rsqrtf(fmaxf(x, 1e-30f)), root = x * inverse;
+    return fmaf(fmaf(-root, root, x), 0.5f * inverse, root);
+  }
+};
+
 // What is added to a background as it is stored.
 struct Finish {
   const float* signals;  // a table of whole images, or null
@@ -38,7 +46,7 @@ struct Finish {
         u32 words[4];
         float normals[4];
         noise.words_at(image, 4 * patch + i, words);
-        normals_from_words<OneLane>(words, normals);
+        normals_from_words<NoiseLane>(words, normals);
 #pragma unroll
         for (u32 quad = 0; quad < 4; ++quad) values[quad].at[i] += normals[quad] * noise_sd;
       }
@@ -78,93 +86,99 @@ __global__ void finish_images(float* out, u64 count, u32 pixels, bool keep, Fini
   finish.store<Aligned>(out, image, pixels, patch, values);
 }
 
-constexpr u32 kMostPatches = 256;  // in a tile
-// Room for one lump's profiles in a tile of any shape, and for 32 in one of 64 x 64.
-constexpr u32 kProfileValues = kMostPatches * kPatchPixels + 256;
-
-// The consecutive pixels that a block makes. A lump's profile there has a value for each of the
-// tile's columns, starting from that of its first pixel, and then one for each line (a row of a
-// slice) that the tile touches.
+// The consecutive pixels that a block of `Threads` makes. A lump's profile there has an entry for
+// each of the tile's columns, starting from that of its first pixel, and then one for each line (a
+// row of a slice) that the tile touches. The shape is compiled in, as division is slow on a GPU.
+template <u32 Columns, u32 Rows, u32 Slices, u32 Threads>
 struct Tile {
-  u32 width, first_column, first_line, columns, lines;
+  static constexpr u32 kThreads = Threads, kPixels = Threads * kPatchPixels;
+  static constexpr u32 kImagePixels = Columns * Rows * Slices;
+  static constexpr u32 kInImage = divide_up(kImagePixels, kPixels);
+  static constexpr bool kWholeLines = kInImage == 1 || kPixels % Columns == 0;
+  static constexpr u32 kColumns = Columns < kPixels ? Columns : kPixels;
+  static constexpr u32 kEntries = kColumns + divide_up(kPixels, Columns) + !kWholeLines;
+  static constexpr u32 kStride = divide_up(kEntries, 4) * 4;
+  // The lumps whose profiles are in shared memory at once.
+  static constexpr u32 kBatch = kStride <= 128 ? kWarp : divide_up(128 * kWarp, kStride);
 
-  FASTOBS_SHARED Tile(u32 first, u32 size, u32 image_width)
-      : width(image_width),
-        first_column(first % width),
-        first_line(first / width),
-        columns(min(width, size)),
-        lines((first_column + size - 1) / width + 1) {}
+  u32 first_column, first_line;
 
-  FASTOBS_SHARED u32 stride() const { return divide_up(columns + lines, 4) * 4; }
-  FASTOBS_SHARED u32 column_entry(u32 offset) const { return offset % width; }
+  FASTOBS_SHARED explicit Tile(u32 number)
+      : first_column(kWholeLines ? 0 : number * kPixels % Columns),
+        first_line(number * kPixels / Columns) {}
+
+  FASTOBS_SHARED u32 column_entry(u32 offset) const { return offset % Columns; }
   FASTOBS_SHARED u32 line_entry(u32 offset) const {
-    return columns + (first_column + offset) / width;
+    return kColumns + (first_column + offset) / Columns;
+  }
+
+  FASTOBS_SHARED void fill_profiles(float* profiles, const LumpField& field,
+                                    const float (*centres)[3], u32 lumps) const {
+    for (u32 entry = threadIdx.x; entry < kEntries; entry += Threads) {
+      const bool is_line = entry >= kColumns;
+      const u32 line = first_line + entry - kColumns;
+      const float place = float(is_line ? line % Rows : (first_column + entry) % Columns);
+      const float scale = is_line ? 1.0f : field.amplitude;
+#pragma unroll 1
+      for (u32 lump = 0; lump < lumps; ++lump) {
+        float value = field.profile<OneLane>(place - centres[lump][is_line]) * scale;
+        if (is_line && field.axes == 3) {
+          value *= field.profile<OneLane>(float(line / Rows) - centres[lump][2]);
+        }
+        profiles[lump * kStride + entry] = value;
+      }
+    }
+  }
+
+  // With `Aligned`, no quad straddles two lines.
+  template <bool Aligned>
+  FASTOBS_SHARED void add_lump(Patch& sums, const float* profile) const {
+#pragma unroll
+    for (u32 quad = 0; quad < 4; ++quad) {
+      const u32 offset = quad_start(threadIdx.x, quad);
+      Quad<float> across;
+      if constexpr (Aligned) across = load_quad(profile, column_entry(offset));
+#pragma unroll
+      for (u32 i = 0; i < 4; ++i) {
+        if constexpr (!Aligned) across.at[i] = profile[column_entry(offset + i)];
+        sums[quad].at[i] += profile[line_entry(Aligned ? offset : offset + i)] * across.at[i];
+      }
+    }
   }
 };
 
-FASTOBS_SHARED void fill_profiles(float* profiles, const LumpField& field, const Tile& tile,
-                                  const float (*centres)[3], u32 lumps) {
-  for (u32 entry = threadIdx.x; entry < tile.columns + tile.lines; entry += blockDim.x) {
-    const bool is_line = entry >= tile.columns;
-    const u32 index = is_line ? tile.first_line + entry - tile.columns : tile.first_column + entry;
-    const u32 side = is_line ? field.sides[1] : field.sides[0];
-    const float place = float(index % side), slice = float(index / side);
-    const float scale = is_line ? 1.0f : field.amplitude;
-    for (u32 lump = 0; lump < lumps; ++lump) {
-      float value = field.profile<OneLane>(place - centres[lump][is_line]) * scale;
-      if (is_line && field.axes == 3) value *= field.profile<OneLane>(slice - centres[lump][2]);
-      profiles[lump * tile.stride() + entry] = value;
-    }
-  }
-}
-
-// A block for each tile of each image. With `Aligned`, no quad straddles two rows.
-template <bool Aligned>
-__global__ void __launch_bounds__(kMostPatches)
-    fill_lumpy(float* out, u32 tiles, LumpField field, Draws draws, Finish finish) {
-  __shared__ Quad<float> profile_quads[kProfileValues / 4];
-  __shared__ float centres[kWarp][3];
+// A block for each tile of each image.
+template <class Tiles, bool Aligned>
+__global__ void __launch_bounds__(Tiles::kThreads)
+    fill_lumpy(float* out, LumpField field, Draws draws, Finish finish) {
+  __shared__ Quad<float> profile_quads[Tiles::kBatch * Tiles::kStride / 4];
+  __shared__ float centres[Tiles::kBatch][3];
   __shared__ u32 lump_count;
   float* const profiles = reinterpret_cast<float*>(profile_quads);
-
-  const u32 image = blockIdx.x / tiles, first_patch = blockIdx.x % tiles * blockDim.x;
-  const Tile tile(first_patch * kPatchPixels, blockDim.x * kPatchPixels, field.sides[0]);
-  const u32 batch = min(kWarp, kProfileValues / tile.stride());
-  if (threadIdx.x == blockDim.x - 1) lump_count = field.count(draws, image);
+  const u32 image = blockIdx.x / Tiles::kInImage, number = blockIdx.x % Tiles::kInImage;
+  const Tiles tile(number);
+  if (threadIdx.x == Tiles::kThreads - 1) lump_count = field.count(draws, image);
 
   Patch sums = {};
   u32 done = 0;
   do {
     // Centres are drawn before the count is known, so that the two draws overlap.
-    if (threadIdx.x < batch) field.centre(draws, image, done + threadIdx.x, centres[threadIdx.x]);
+    if (threadIdx.x < Tiles::kBatch) {
+      field.centre(draws, image, done + threadIdx.x, centres[threadIdx.x]);
+    }
     __syncthreads();
-    const u32 lumps = min(batch, lump_count - done);
-    fill_profiles(profiles, field, tile, centres, lumps);
+    const u32 lumps = min(Tiles::kBatch, lump_count - done);
+    tile.fill_profiles(profiles, field, centres, lumps);
     __syncthreads();
+#pragma unroll 1
     for (u32 lump = 0; lump < lumps; ++lump) {
-      const float* profile = profiles + lump * tile.stride();
-#pragma unroll
-      for (u32 quad = 0; quad < 4; ++quad) {
-        const u32 offset = quad_start(threadIdx.x, quad);
-        if (Aligned) {
-          const Quad<float> across = load_quad(profile, tile.column_entry(offset));
-          const float weight = profile[tile.line_entry(offset)];
-#pragma unroll
-          for (u32 i = 0; i < 4; ++i) sums[quad].at[i] += weight * across.at[i];
-        } else {
-#pragma unroll
-          for (u32 i = 0; i < 4; ++i) {
-            sums[quad].at[i] +=
-                profile[tile.line_entry(offset + i)] * profile[tile.column_entry(offset + i)];
-          }
-        }
-      }
+      tile.template add_lump<Aligned>(sums, profiles + lump * Tiles::kStride);
     }
     done += lumps;
   } while (done < lump_count);
 
-  const u32 pixels = field.sides[0] * field.sides[1] * field.sides[2];
-  finish.store<Aligned>(out, image, pixels, first_patch + threadIdx.x, sums);
+  const u32 patch = number * Tiles::kThreads + threadIdx.x;
+  finish.store<Aligned>(out, image, Tiles::kImagePixels, patch, sums);
 }
 
 }  // namespace fastobs

@@ -21,7 +21,15 @@ struct OneLane {
   using Wide = u64;
 
   // The full product of the low 32 bits of each.
+#ifdef __CUDA_ARCH__
+  static FASTOBS_SHARED Wide multiply_low(Wide a, Wide b) {
+    Wide product;  // left to itself, NVRTC multiplies in 64 bits, at an extra addition each time
+    asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(Word(a)), "r"(Word(b)));
+    return product;
+  }
+#else
   static FASTOBS_SHARED Wide multiply_low(Wide a, Wide b) { return Wide(Word(a)) * Word(b); }
+#endif
   static FASTOBS_SHARED Float from_signed(Word word) { return Float(int(word)); }
 #ifdef __CUDACC__
   static FASTOBS_SHARED Word bits_of(Float x) { return __float_as_uint(x); }

@@ -17,7 +17,7 @@ DOUBLES = "fastobs::Block<double, double, true>"
 # Templates compile only when they are named: for each, the usual case and the most demanding.
 INSTANCES = {
     "finish_images": ["true", "false"],
-    "fill_lumpy": ["true", "false"],
+    "fill_lumpy": ["fastobs::Tile<64, 64, 1, 256>, true", "fastobs::Tile<5001, 3, 2, 256>, false"],
     "summarize": [ALIGNED, INTEGERS, DOUBLES],
     "project": [f"{ALIGNED}, 1, false", f"{INTEGERS}, 8, false", f"{DOUBLES}, 8, true"],
     "back_project": [f"{INTEGERS}, 1", f"{DOUBLES}, 8"],

@@ -123,19 +123,19 @@ class CudaBackend(Backend):
         draws: Draws,
         finish: Finish,
     ) -> None:
-        count, pixels = out.shape
+        (count, pixels), sides = out.shape, (*shape[::-1], 1)[:3]
         field = (
             (self.asarray(thresholds, np.uint32), np.uint32(len(thresholds))),
-            tuple(map(np.uint32, (*shape[::-1], 1)[:3])),
+            tuple(map(np.uint32, sides)),
             np.uint32(len(shape)),
             np.float32(amplitude),
             np.float32(steepness),
         )
         threads = min(THREADS, round_up(_patches(pixels), WARP))
-        tiles = divide_up(_patches(pixels), threads)
-        kernel = instance("fill_lumpy", _aligned(shape[-1], out, finish))
-        arguments = out, np.uint32(tiles), field, draws, _finish_struct(finish)
-        launch("synthesis", kernel, count * tiles, threads, *arguments)
+        tile = instance("fastobs::Tile", *sides, threads)
+        kernel = instance("fill_lumpy", tile, _aligned(sides[0], out, finish))
+        blocks = count * divide_up(_patches(pixels), threads)
+        launch("synthesis", kernel, blocks, threads, out, field, draws, _finish_struct(finish))
 
     def _on_device(self, block: Array) -> DeviceBlock:
         return DeviceBlock(self.xp, self.as_block(block), self.multiprocessors)

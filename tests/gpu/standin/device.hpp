@@ -35,7 +35,7 @@ UNARY(sin) UNARY(cos) UNARY(erf) UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(rint
 BINARY(fmin) BINARY(fmax) BINARY(pow) BINARY(atan2)
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 // clang-format on
-inline float fmaf(float x, float y, float z) { return x * y + z; }
+extern "C" float fmaf(float, float, float);
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
