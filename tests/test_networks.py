@@ -12,6 +12,7 @@ import pytest
 import fastobs as fo
 from fastobs.observers.networks import torch_dataset
 from fastobs.progress import reporting_to
+from gpu.fixtures import real_cupy  # noqa: F401
 
 torch = pytest.importorskip("torch")
 
@@ -203,6 +204,7 @@ def test_a_saved_own_network_asks_for_its_module(name, tmp_path):
         ("scnn", {}, (2, 9), "at least 3 x 3"),
         ("mcnn", {}, (14, 14), "at least 225 channels"),
         ("vgg16", {}, (31, 64), "at least 32 x 32"),
+        ("scnn", {"batch_size": 10**12}, (6, 6), "or lower batch_size"),
         ("scnn", {}, (4, 4, 4), "takes 2-D images"),
         ("r+scnn", {"n_channels": 40}, (8, 8), "square number such as 49"),
         ("network", {"module": nn.Linear}, (6, 6), "instance of torch.nn.Module"),
@@ -262,6 +264,18 @@ def test_cuda_runs_without_tf32():
         assert not torch.backends.cudnn.allow_tf32
         assert torch.backends.cudnn.deterministic
     assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.usefixtures("real_cupy")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="torch has no GPU")
+@pytest.mark.parametrize("name", ["scnn", "mcnn", "resnet50"])
+def test_a_network_trained_on_cuda_scores_the_same_on_the_cpu(name, tmp_path):
+    observer = fo.make_observer(name, epochs=1, checkpoint=tmp_path / "run.h5")
+    observer.fit(*pair(side=32), seed=0, device="cuda")
+    observer = observer.replace(epochs=2).fit(*pair(side=32), seed=0, device="cuda")
+    images = pair(side=32, seed=2)[0]
+    on_gpu = observer.scores(images, device="cuda")
+    np.testing.assert_allclose(on_gpu, observer.scores(images), atol=1e-4)
 
 
 def test_without_torch_the_error_names_the_extra():

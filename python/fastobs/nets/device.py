@@ -9,6 +9,7 @@ import torch
 
 from fastobs.arrays import Array, is_on_gpu
 from fastobs.compute import active_backend, thread_count
+from fastobs.errors import InputError
 
 _global_generators = threading.RLock()
 
@@ -20,6 +21,8 @@ def torch_device() -> Iterator[torch.device]:
     torch.set_num_threads(thread_count())
     try:
         device = torch.device(active_backend().name)
+        if device.type == "cuda" and not torch.cuda.is_available():
+            raise InputError("this torch cannot use CUDA; install a CUDA build, or use the CPU")
         with exact_cuda() if device.type == "cuda" else nullcontext():
             yield device
     finally:

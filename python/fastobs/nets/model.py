@@ -18,7 +18,7 @@ class ScaledNetwork(nn.Module):
 
     def __init__(self, body: nn.Module, shape: Shape, mean: float = 0.0, sd: float = 1.0) -> None:
         super().__init__()
-        self.body, self.shape = body, shape
+        self.body, self.shape = body.float(), shape
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32))
         self.register_buffer("sd", torch.tensor(sd, dtype=torch.float32))
 

@@ -137,11 +137,13 @@ class _ShallowCnn(NetworkObserver):
     def build(self, shape: Shape) -> "nn.Module":
         from fastobs.nets.shallow import HIDDEN_UNITS, ShallowCnn, feature_count
 
-        # Weights, Adam's two moments, two copies of the best epoch's, and a batch of features.
+        # The weights, Adam's two moments, and two best epochs; then every layer of a batch.
+        weights = 5 * HIDDEN_UNITS * feature_count(shape, self.later_blocks)
+        batch = (self.batch_size or 128) * math.prod(shape) * (32 + 28 * self.later_blocks)
         active_backend().require_memory(
-            6 * 4 * HIDDEN_UNITS * feature_count(shape, self.later_blocks),
+            4 * (weights + batch),
             f"{self.name} on images of {format_shape(shape)}",
-            "crop them or compress them with a view",
+            "crop them, compress them with a view, or lower batch_size",
         )
         return ShallowCnn(shape, self.later_blocks, self.dropout, self.slope)
 
@@ -227,5 +229,5 @@ class OwnNetwork(NetworkObserver):
                 f"the module {module!r:.60} is only a name, since files and commands hold no code; "
                 "in Python, give module=YourModule(), or call .attach(YourModule()) after loading"
             )
-        body: nn.Module = copy.deepcopy(module).float()
+        body: nn.Module = copy.deepcopy(module)
         return body
