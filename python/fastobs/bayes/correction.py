@@ -12,6 +12,7 @@ from fastobs.moments.training import Training
 _FOLDS = 4
 _ENOUGH_HELD_OUT = 4000
 _LEAST_HELD_OUT = 40
+_STANDARD_ERRORS = 2.0
 
 Split = tuple[list[Training], Training]
 Family = Callable[[list[Training]], Proposals]
@@ -28,10 +29,10 @@ def _splits(training: Training) -> list[Split]:
 
 
 def _leads(family: Family, splits: list[Split], difference: Array, error: float) -> Array:
-    """Each template's lead in held-out SNR over the model's, less its standard error.
+    """Each template's lead in held-out SNR over the model's, less a margin for chance.
 
-    The response is that to the mean difference. The estimated signal would reward a template for
-    finding it where the images have neither noise nor signal, such as under a mask.
+    All respond alike to the estimated signal, but a clear fall in the response to the mean
+    difference counts: a template may look where there is neither noise nor signal, as under a mask.
     """
     held, results = sum(tested.count for _, tested in splits), []
     for parts, tested in splits:
@@ -42,9 +43,11 @@ def _leads(family: Family, splits: list[Split], difference: Array, error: float)
         results.append(np.array([responses, *squares]) * (tested.count / held))
     responses, variances, distances = np.sum(results, axis=0)
     variances = np.where(variances > 0, variances, np.inf)
+    changes = np.sqrt(np.abs(distances))
+    responses = np.minimum(responses + changes * error, responses[0])
     snrs = responses / np.sqrt(variances)
-    errors = np.sqrt(np.abs(distances) / variances * (snrs**2 / held + error**2))
-    return np.asarray(snrs - snrs[0] - errors)
+    errors = np.abs(snrs) * changes / np.sqrt(variances * held)
+    return np.asarray(snrs - snrs[0] - _STANDARD_ERRORS * errors)
 
 
 def corrected_template(

@@ -46,7 +46,7 @@ def _bumps(shape: Shape, center: Array, radius: float, count: int) -> Array:
     for offsets, points in zip(offsets_from(shape, tuple(center)), lattice, strict=True):
         exponents = np.square(np.add.outer(-points, offsets / spacing))
         rows = rows * np.where(exponents < 20, np.exp(-np.minimum(exponents, 20)), 0).astype("f4")
-    return rows
+    return np.asarray(rows)
 
 
 def _radii(shape: Shape, ratio: float) -> list[float]:

@@ -172,9 +172,15 @@ def _pattern_amplitudes(white: Array) -> Array:
     """Orthonormal rows (patterns, images) for principal components that noise cannot explain."""
     flat = white.reshape(len(white), -1)
     count, pixels = flat.shape
-    values, vectors = np.linalg.eigh(flat @ flat.T)
+    products = flat @ flat.T
+    values, vectors = np.linalg.eigh(products)
     edge = (math.sqrt(count) + math.sqrt(pixels) + 2) ** 2  # Marchenko and Pastur's, with a margin
-    found = min(int((values > 1.1 * edge).sum()), count // 8, pixels // 8)
+    if found := min(int((values > 1.1 * edge).sum()), count // 8, pixels // 8):
+        # Repeated backgrounds also pass that edge, but one half's do not show in the other half.
+        half = count // 2
+        own, weights = (part[..., -found:] for part in np.linalg.eigh(products[:half, :half]))
+        seen = np.square(products[half:, :half] @ weights).mean(axis=0)
+        found = int((seen > own * (1.2 + math.sqrt(32 / half))).sum())
     return np.asarray(vectors[:, count - found :].T)
 
 
@@ -195,3 +201,23 @@ def fit_whitener(rows: Array) -> tuple[Whitener, Array]:
         whitener = dataclasses.replace(whitener, patterns=(directions, 1 - variances**-0.5))
         white = whitener(rows)
     return whitener, white
+
+
+def difference_error(training: Training, whitener: Whitener, white: Array, unit: float) -> float:
+    """The sd of the mean difference's noise, over that of one image.
+
+    It is lower than the counts say where the classes share backgrounds, and higher where images
+    resemble their neighbours. The disagreement between two halves of the set shows either.
+    """
+
+    def variance(part: Training) -> float:
+        return 1 / len(part.absent) + 1 / len(part.present)
+
+    ratio = 1.0
+    if len(halves := training.folds(2)) == 2:
+        first, second = (half.present.summary.mean - half.absent.summary.mean for half in halves)
+        gap = whitener((first - second).reshape(1, *training.image_shape) / unit)
+        expected = sum(map(variance, halves)) * float(np.vdot(white, white)) / len(white)
+        ratio = max(float(np.vdot(gap, gap)) / expected, 1e-6)
+    is_clear = abs(math.log(ratio)) > 0.1 + math.sqrt(32 / training.pixels)
+    return math.sqrt(variance(training) * (ratio if is_clear else 1))

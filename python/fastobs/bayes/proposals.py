@@ -84,19 +84,23 @@ class Model:
         """The signal and Laguerre-Gauss channels about it, less what responds to the signal."""
         shape, center = self.spectrum.shape, tuple(centroid(self.spectrum))
         rounds = [laguerre_gauss(shape, _COUNTS[-1], w * max(shape), center) for w in _WIDTHS]
-        rows = np.vstack(
-            [self.signal / np.abs(self.signal).max(), np.reshape(rounds, (-1, self.signal.size))]
-        )
-        return np.asarray(
-            rows - np.outer(rows @ self.signal, self.template) / (self.template @ self.signal)
-        )
+        signal = self.signal / np.abs(self.signal).max()
+        rows = np.vstack([signal, np.reshape(rounds, (-1, signal.size))])
+        blind = rows - np.outer(rows @ signal, self.template / (self.template @ signal))
+        # In white noise the signal is the template, and what is left of it is rounding error.
+        blind[np.abs(blind).max(axis=1) < 1e-4 * np.abs(rows).max(axis=1)] = 0
+        return np.asarray(blind)
 
     def local_channels(self, parts: list[Training]) -> Proposals:
         """Subtract the part of the score that channels blind to the signal predict."""
-        channels = np.vstack([self.template, self._blind_channels])
+        channels = np.vstack([self.template, self._blind_channels * np.abs(self.template).max()])
         moments = reduce(ClassMoments.merged, (part.channel_moments(channels) for part in parts))
         covariance, model = moments.covariance, np.eye(len(channels))[0]
-        weights, details = [model], [{}]
+        # A channel without noise, such as the mean of mean-removed images, must not run away.
+        norms = np.square(channels).sum(axis=1)
+        covariance += np.diag(1e-3 * covariance[0, 0] / norms[0] * norms)
+        weights = [model]
+        details: list[dict[str, Any]] = [{}]
         for i, width in enumerate(_WIDTHS):
             for count in _COUNTS:
                 used = np.r_[1, 2 + i * _COUNTS[-1] + np.arange(count)]

@@ -10,7 +10,7 @@ from fastobs.arrays import Array
 from fastobs.bayes.cosines import bands, filtered_variances, to_images, to_spectra
 
 # Minus the log prior odds of signal in a window, beyond the choice of its place.
-_WINDOW_COST = 4.0
+_WINDOW_COST = 5.5
 
 
 def _shrunk(values: Array, variances: Array, density: float, width: int) -> Array:

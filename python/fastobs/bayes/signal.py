@@ -16,6 +16,8 @@ from fastobs.bayes.spots import SpotFinder
 from fastobs.progress import track
 
 _MOST_SPOTS = 16
+# In nats. A field has many terms, so that a false one lets much noise through.
+_SECOND_FIELD_COST = 3.0
 # Noise alone seldom gives a feature this many nats, or leaves this z² after shrinking.
 _CLEAR_EVIDENCE, _CLEAR_REMAINDER = 3.0, 10.0
 
@@ -74,7 +76,7 @@ class _Search:
 
 
 def estimate_signal(whitener: Whitener, data: Array, noise: Array) -> Estimate:
-    """`data` is the whitened mean difference in units of its own noise; `noise`, whitened images."""
+    """From the whitened mean difference, in units of its own noise, and whitened `noise`."""
     search, spots, fields = _Search(data, noise), SpotFinder(whitener), FieldFinder(whitener)
     places, middle_cost = middles(data.shape), place_cost(data.shape, is_middle=True)
     with track("Finding the signal", None):
@@ -88,12 +90,14 @@ def estimate_signal(whitener: Whitener, data: Array, noise: Array) -> Estimate:
             found = spots.candidates(search.left, least_score=least_score)
             if turn == 1 and search.features:  # such as a halo about the first spot
                 center = np.array(search.features[0].details["center"])
-                found.append(fields.profile_at(search.left, center, 0))
+                found.append(fields.profile_at(search.left, center, _SECOND_FIELD_COST))
             if not search.offer(found):
                 break
         near = centroid((search.explained if search.features else rough) + search.remainder())
         centers = [near] if np.linalg.norm(near - places[0]) < 2 else [near, places[0]]
-        search.offer([fields.patch_at(search.left, center, middle_cost) for center in centers])
+        search.offer(
+            [fields.patch_at(search.left, center, _SECOND_FIELD_COST) for center in centers]
+        )
         remainder = search.remainder()
     spectrum = (search.explained if search.features else rough) + remainder
     extra = float(np.square(remainder).sum())

@@ -1,6 +1,5 @@
 """The Hotelling observer with its signal and covariance regularized by what the images support."""
 
-import math
 from typing import Any
 
 from fastobs.arrays import Array
@@ -26,7 +25,7 @@ class BayesianHotelling(LinearObserver):
     def learn(self, training: Training) -> Fitted:
         # These import much of SciPy, which listing and loading observers do not need.
         from fastobs.bayes.correction import corrected_template
-        from fastobs.bayes.noise import fit_whitener, noise_samples
+        from fastobs.bayes.noise import difference_error, fit_whitener, noise_samples
         from fastobs.bayes.proposals import Model
         from fastobs.bayes.signal import estimate_signal
 
@@ -40,7 +39,7 @@ class BayesianHotelling(LinearObserver):
         details: dict[str, Any] = {}
         with serial_blas():
             if training.signal is None:
-                error = math.sqrt(1 / len(training.absent) + 1 / len(training.present))
+                error = difference_error(training, whitener, noise, unit)
                 estimate = estimate_signal(whitener, signal / error, noise)
                 signal, details = estimate.spectrum * error, estimate.details
             model = Model(whitener, unit, signal)
