@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fastobs.errors import InputError
 from fastobs_cli import options
-from fastobs_cli.output import as_text, print_json, print_table
+from fastobs_cli.output import as_text, print_json, print_result, print_table
 
 if TYPE_CHECKING:
     from fastobs.study.results import StudyResult
@@ -85,7 +86,7 @@ def _print_failures(failures: list[str]) -> None:
 
 
 @command.command("run")
-@click.argument("source", metavar="NAME|FILE")
+@click.argument("source", metavar="NAME|FILE|FOLDER")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="The folder to write to.")
 @click.option("--dry-run", is_flag=True, help="Show the cells and the memory needed; run nothing.")
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the cells over this Dask cluster.")
@@ -104,14 +105,26 @@ def run(
 ) -> None:
     """Run a built-in study or a study file. After a stop, the same command goes on.
 
-    The exit code is 1 if some cells failed.
+    A folder or a manifest of scans gives a study of detectability against dose. The exit code is
+    1 if some cells failed.
     """
+    from fastobs.scans.study import is_scan_study, run_scan_study
+    from fastobs.study.spec import study_names
+
     context = click.get_current_context()
+    is_of_scans = source not in study_names() and is_scan_study(source)
+    if is_of_scans and (dry_run or scheduler is not None or seed is not None):
+        raise InputError(
+            "a study of scans takes no --dry-run, --scheduler or --seed; its file can set the seed"
+        )
     if dry_run:
         _dry_run(source, output, seed, as_json)
         return
     if output is None:
         raise click.UsageError("Missing option '-o' / '--output'.", context)
+    if is_of_scans:
+        print_result({"report": str(run_scan_study(source, output, force=force))}, as_json=as_json)
+        return
     from fastobs.report.study import run_study
 
     threads = context.params["threads"]

@@ -24,6 +24,7 @@ _OUTPUTS = (
     "results.csv",
     "summary.csv",
     "comparisons.csv",
+    "dose_savings.csv",
     "report.html",
     "figures",
 )

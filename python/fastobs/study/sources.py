@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,6 +21,7 @@ from fastobs.images.sets import ImageSet, as_pair
 from fastobs.images.simulated import simulate
 from fastobs.moments.summary import Sample
 from fastobs.observers.factory import make_observer
+from fastobs.scans.victre import open_victre
 from fastobs.settings import OneOrMore, Settings, digest_of
 from fastobs.study.spec import MOST_PAIRS
 from fastobs.study.splits import split_by_group
@@ -105,37 +106,47 @@ class ImageFiles(Settings):
     dataset: Path | None = None
     absent: Path | None = None
     present: Path | None = None
+    victre: Path | None = None
+    lesion: Literal["mass", "calcs"] = "mass"
     center: Annotated[tuple[int, ...], OneOrMore] | None = None
     size: Annotated[tuple[int, ...], OneOrMore] | None = None
     images_per_scan: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _check_files(self) -> Self:
-        if bool(self.absent) != bool(self.present) or bool(self.dataset) == bool(self.absent):
-            raise ValueError("give either dataset, or both absent and present")
+        ways = sum(map(bool, (self.dataset, self.victre, self.absent)))
+        if bool(self.absent) != bool(self.present) or ways != 1:
+            raise ValueError("give one of dataset, victre, or both absent and present")
+        if self.victre and self.images_per_scan:
+            raise ValueError("VICTRE's file names give the phantoms; leave out images_per_scan")
         return self
 
     def open(self) -> Opened:
+        strata = None
         if self.absent and self.present:
             sets = open_images(self.absent), open_images(self.present)
+        elif self.victre:
+            found = open_victre(self.victre, self.lesion)
+            sets, strata = (found.absent, found.present), found.strata
         else:
             sets = load_dataset(str(self.dataset))
         if self.images_per_scan:
             for images in sets:
                 images.groups = np.arange(len(images)) // self.images_per_scan
         absent, present = (crop(images, self.center, self.size) for images in sets)
-        return Opened(*as_pair(absent, present))
+        return Opened(*as_pair(absent, present), strata)
 
 
-_PATH_KEYS = ("dataset", "absent", "present")
+_PATH_KEYS = ("dataset", "victre", "absent", "present")
 
 
 class FileSource(Source):
     """Every repeat splits the same images anew. It holds paths, and opens them when asked."""
 
     def __init__(self, files: ImageFiles) -> None:
-        self.files, opened = files, files.open()
-        self.name = files.name or Path(files.dataset or files.present or "").stem
+        self.files = files
+        opened = self._opened
+        self.name = files.name or Path(files.dataset or files.present or files.lesion).stem
         self.shape = opened.absent.image_shape
         self.pairs = min(len(opened.absent), len(opened.present))
         # The pixels themselves are hashed, as a file can change and keep its name, size and date.
@@ -145,8 +156,16 @@ class FileSource(Source):
         ]
         self.digest = digest_of([self.shape, contents, opened.strata])
 
+    @cached_property
+    def _opened(self) -> Opened:
+        return self.files.open()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker opens the files itself."""
+        return {name: value for name, value in vars(self).items() if name != "_opened"}
+
     def split(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
-        opened = self.files.open()
+        opened = self._opened
         sets = opened.absent, opened.present
         # Without groups, image i of each class goes to one side: the two may share a background.
         groups = [np.arange(len(s)) if s.groups is None else s.groups for s in sets]
