@@ -1,7 +1,7 @@
 """Files and code that settings name. A stored recipe may name neither."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -34,7 +34,7 @@ class _TextInFolder(str):
 
 def from_folder(settings: Any, folder: PathLike) -> Any:
     """Mark the text in settings from a file, so that a path in it starts at that file's folder."""
-    if isinstance(settings, Mapping):
+    if type(settings) is dict:
         return {name: from_folder(value, folder) for name, value in settings.items()}
     if isinstance(settings, list):
         return [from_folder(value, folder) for value in settings]

@@ -32,8 +32,8 @@ class Background(Part):
     def render_finished(self, shape: Shape, system: System, draws: Draws, finish: Finish) -> Array:
         """The same with the level, a signal and white noise, which a kernel may add as it goes."""
         backend = active_backend()
-        block = self.render(shape, system, draws).reshape(draws.count, math.prod(shape))
-        block = backend.xp.ascontiguousarray(block, np.float32)
+        images = self.render(shape, system, draws).reshape(draws.count, math.prod(shape))
+        block: Array = backend.xp.ascontiguousarray(images, np.float32)
         if self.level:
             block += np.float32(self.level * system.gain(len(shape)))
         if finish.signals is not None or finish.noise_sd:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -70,6 +71,18 @@ class Task(Part):
     def mean_signal(self) -> Array:
         """The exact difference of the class means."""
         return self.moments().difference
+
+    @property
+    def finite_pairs(self) -> int | None:
+        """The pairs that all seeds together can make, if that is limited."""
+        return None
+
+    def dealt(self, seed: int, pairs: Sequence[int]) -> tuple["Task", list[int]]:
+        """For a task with `finite_pairs`: itself, dealt out afresh, and the pairs of each seed.
+
+        Seeds 2, 3, ... get at least `pairs` if there are enough, and seed 1 gets the rest.
+        """
+        raise NotImplementedError(f"{type(self).__name__} makes any number of images")
 
     def sample(
         self,

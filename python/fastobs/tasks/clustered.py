@@ -85,7 +85,7 @@ class ClusteredBackground(Background):
         blur = system.blur(2)
         steps, (rows, columns) = blur.fineness, blur.places(shape)
         corner = -0.5 - self.border
-        along, across = (self.alpha / steps**self.beta / half for half in self.half_axes)
+        along, across = sorted(self.alpha / steps**self.beta / half for half in self.half_axes)
         sizes = ClusterSizes(
             left=(corner - columns[0]) * steps,
             top=(corner - rows[0]) * steps,

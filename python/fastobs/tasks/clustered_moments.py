@@ -159,7 +159,9 @@ class ClusteredCovariance(Covariance):
                 (clusters, self.pair_density * field),
             )
         )
-        return np.asarray(self._to_pixels(total) + self.root_counts**2 * self.within_cells.variance)
+        return np.asarray(
+            self._to_pixels(np.asarray(total)) + self.root_counts**2 * self.within_cells.variance
+        )
 
     def cosine_diagonal(self) -> Array:
         counts = float(self.counts.max())

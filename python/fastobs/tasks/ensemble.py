@@ -3,6 +3,7 @@
 import itertools
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,8 @@ class SignalEnsemble:
         self.jitter = per_axis(signal.jitter, len(shape), "jitter")
         self.shifts = tuple((2 * self.jitter + 1).tolist())
         self.canvas = tuple((shape + 2 * self.jitter).tolist())
-        self._choices = signal.centers(shape), np.ravel(signal.size), np.ravel(signal.angle)
+        sizes, angles = np.ravel(signal.size).tolist(), np.ravel(signal.angle).tolist()
+        self._choices: list[list[Any]] = [signal.centers(shape), sizes, angles]
         self.poses = math.prod(map(len, self._choices))
         if self.poses > MOST_POSES:
             raise InputError(
@@ -51,7 +53,7 @@ class SignalEnsemble:
         for image, (center, size, angle) in zip(
             drawn, itertools.product(*self._choices), strict=True
         ):
-            pose = Pose(tuple((center + self.jitter).tolist()), float(size), float(angle))
+            pose = Pose(tuple((center + self.jitter).tolist()), size, angle)
             image[...] = self.signal.image(self.canvas, self.system, pose)
         if not drawn.any():
             raise InputError("signal: it is too small to show in any pixel; make it larger")
@@ -60,7 +62,7 @@ class SignalEnsemble:
     def _shifted(self, canvases: Array) -> Array:
         """A view (count, *shifts, *shape)."""
         axes = tuple(range(1, canvases.ndim))
-        return np.lib.stride_tricks.sliding_window_view(canvases, self.shape, axes)  # type: ignore[no-any-return,call-overload]
+        return np.lib.stride_tricks.sliding_window_view(canvases, self.shape, axes)
 
     def _listed(self, copies: int) -> Array:
         """(poses·shifts, *shape) at unit amplitude, if that many copies of it are affordable."""

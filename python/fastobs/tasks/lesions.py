@@ -129,7 +129,7 @@ class CalcificationsSignal(Signal):
 
     def image(self, shape: Shape, system: System, pose: Pose) -> Array:
         # Each speck has its own small grid, so that it is sampled finely however wide the cluster.
-        speck, image = DiskSignal(amplitude=1, radius=self.radius), np.zeros(shape)
+        speck, image = DiskSignal(amplitude=1, radius=(self.radius,)), np.zeros(shape)
         for offset in pose.size * self.specks(len(shape)) @ pose.turn().T:
             image += speck.image(shape, system, pose._replace(center=tuple(pose.center + offset)))
         return image

@@ -7,11 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
+from fastobs.arrays import Array
+from fastobs.compute import Draws
 from fastobs.errors import InputError, unknown_name
 from fastobs.files import PathLike, read_toml
-from fastobs.named import from_folder, named_file
+from fastobs.named import from_folder, is_stored, named_file
 from fastobs.registry import Table
 from fastobs.tasks.base import Task
+from fastobs.tasks.kept import Kept
 
 TASK_KINDS = Table(
     "kind of task",
@@ -31,11 +34,13 @@ def task_names() -> list[str]:
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Apply changes, given as tables or dotted names. A table of another kind starts afresh."""
-    merged = dict(base)
+    merged = Kept(base, base.live) if isinstance(base, Kept) else dict(base)
     for dotted, value in changes.items():
         name, _, rest = dotted.partition(".")
         old, new = merged.get(name, {}), {rest: value} if rest else value
-        if isinstance(old, Mapping) and isinstance(new, Mapping):
+        if name == "processing" and not isinstance(old, Mapping) and isinstance(new, Mapping):
+            old = {} if old in (None, "none") else {"function": old}
+        if isinstance(old, Mapping) and isinstance(new, Mapping) and not isinstance(new, Kept):
             other_kind = "kind" in new and new["kind"] != old.get("kind")
             new = _merged({} if other_kind else old, new)
         merged[name] = new
@@ -61,6 +66,32 @@ def _recipe(source: PathLike | Mapping[str, Any] | Task) -> dict[str, Any]:
     return _merged({**_recipe(base), "description": ""}, recipe)
 
 
+class _TaskWithoutCode(Task):
+    """A stored task that uses a class which this Python does not have."""
+
+    stored: dict[str, Any]
+    missing: str
+
+    def recipe(self) -> dict[str, Any]:
+        return dict(self.stored)
+
+    def render(self, draws: Draws, *, noise: bool = True) -> Array:
+        raise InputError(
+            f"the task {self.name!r} needs the {self.missing}, which is not installed; "
+            "install its package, or make the task again in the script that defines it"
+        )
+
+
+def _missing_kind(recipe: Mapping[str, Any]) -> str | None:
+    from fastobs.tasks.signal_task import PARTS
+
+    tables = [(TASK_KINDS, recipe), *((PARTS[role], recipe.get(role)) for role in PARTS)]
+    for table, options in tables:
+        if isinstance(options, Mapping) and "kind" in options and str(options["kind"]) not in table:
+            return f"{table.kind} {options['kind']!r:.60}"
+    return None
+
+
 def load_task(
     source: PathLike | Mapping[str, Any] | Task, changes: Mapping[str, Any] | None = None
 ) -> Task:
@@ -71,6 +102,9 @@ def load_task(
     if isinstance(source, Task) and not changes:
         return source
     recipe = _merged(_recipe(source), changes or {})
+    if is_stored() and (missing := _missing_kind(recipe)):
+        labels = {key: recipe[key] for key in ("name", "description", "shape") if key in recipe}
+        return _TaskWithoutCode(**labels, stored=recipe, missing=missing)
     task: Task = TASK_KINDS.load(recipe.pop("kind", "signal"))(**recipe)
     return task
 

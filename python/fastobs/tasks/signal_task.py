@@ -1,14 +1,14 @@
 """A task made of parts: a background and a signal, seen through a system, with noise."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, PlainValidator, model_validator
 
-from fastobs.arrays import Array
+from fastobs.arrays import Array, to_host
 from fastobs.compute import Draws, Finish, active_backend
 from fastobs.compute.draws import BACKGROUND, NOISE, SIGNAL
 from fastobs.errors import InputError
@@ -16,8 +16,17 @@ from fastobs.registry import Table
 from fastobs.tasks.backgrounds import Background
 from fastobs.tasks.base import Task
 from fastobs.tasks.ensemble import SignalEnsemble
-from fastobs.tasks.exact import Covariance, DiagonalCovariance, ExactMoments, WhiteCovariance
+from fastobs.tasks.exact import (
+    Covariance,
+    DiagonalCovariance,
+    ExactMoments,
+    NoClosedForm,
+    WhiteCovariance,
+)
+from fastobs.tasks.kept import Kept, fingerprint
 from fastobs.tasks.noise import GaussianNoise, Noise, refuse_negative_means
+from fastobs.tasks.own_images import OwnBackground
+from fastobs.tasks.processing import Processing, as_processing
 from fastobs.tasks.signals import Signal
 from fastobs.tasks.system import GaussianSystem, System
 
@@ -32,6 +41,7 @@ PARTS = {
             "clustered": "fastobs.tasks.clustered:ClusteredBackground",
             "power-law": "fastobs.tasks.spectra:PowerLawBackground",
             "spectrum": "fastobs.tasks.spectra:SpectrumBackground",
+            "images": "fastobs.tasks.own_images:OwnBackground",
         },
     ),
     "signal": Table(
@@ -72,7 +82,8 @@ def _from_table(role: str) -> BeforeValidator:
         if not isinstance(value, Mapping):
             return value
         options = dict(value)
-        return PARTS[role].load(options.pop("kind", PARTS[role].names()[0]))(**options)
+        kind, _ = options.pop("kind", PARTS[role].names()[0]), options.pop("code", None)
+        return (value.live if isinstance(value, Kept) else PARTS[role].load(kind))(**options)
 
     return BeforeValidator(build)
 
@@ -93,6 +104,7 @@ class SignalTask(Task):
     signal: Annotated[Signal, _from_table("signal")]
     system: Annotated[System, _from_table("system")] = GaussianSystem()
     noise: Annotated[Noise, _from_table("noise")]
+    processing: Annotated[Processing | None, PlainValidator(as_processing)] = None
 
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
@@ -107,6 +119,34 @@ class SignalTask(Task):
             self.noise.check(self.shape)
         return self
 
+    def recipe(self) -> dict[str, Any]:
+        recipe = super().recipe()
+        for role in PARTS:
+            if not (cls := type(getattr(self, role))).__module__.startswith("fastobs."):
+                recipe[role] = Kept({**recipe[role], "code": fingerprint(cls)}, cls)
+        return recipe
+
+    @property
+    def finite_pairs(self) -> int | None:
+        own = self.background
+        if isinstance(own, OwnBackground) and not own.reuse:
+            return own.tile_count(self.shape) // 2
+        return None
+
+    def dealt(self, seed: int, pairs: Sequence[int]) -> tuple[Task, list[int]]:
+        if not isinstance(self.background, OwnBackground):
+            return super().dealt(seed, pairs)
+        own = self.background.dealt(self.shape, seed, pairs)
+        sizes = [own.pairs_of(number + 1, self.shape) for number in range(len(own.shares))]
+        return self.replace(background=own), sizes
+
+    def _require_linear(self, what: str) -> None:
+        if self.processing:
+            raise NoClosedForm(
+                f"{what} after the processing function {self.processing.function.name} has no "
+                "closed form; use an observer that learns from the images, such as 'ho'"
+            )
+
     @cached_property
     def _ensemble(self) -> SignalEnsemble:
         return SignalEnsemble(self.signal, self.shape, self.system)
@@ -117,6 +157,7 @@ class SignalTask(Task):
         return self._ensemble.images()
 
     def mean_signal(self) -> Array:
+        self._require_linear("the mean signal")
         return self._ensemble.mean()
 
     def _render(self, draws: Draws, noise: bool) -> Array:
@@ -129,14 +170,17 @@ class SignalTask(Task):
         )
         if noise and not white:
             self.noise.add_to(block, self.shape, draws.branch(NOISE))
+        if self.processing:
+            images = self.processing.apply(to_host(block).reshape(-1, *self.shape))
+            return active_backend().asarray(images.reshape(block.shape))
         return block
 
     def render(self, draws: Draws, *, noise: bool = True) -> Array:
         backend = active_backend()
         step = max(1, backend.block_pixels // self.pixels)
-        if draws.count <= step or (
-            self._ensemble.is_table and isinstance(self.noise, GaussianNoise)
-        ):
+        # Anything but this needs room of its own for each block.
+        in_place = self._ensemble.is_table and isinstance(self.noise, GaussianNoise)
+        if draws.count <= step or (in_place and not self.processing):
             return self._render(draws, noise)
         out: Array = backend.xp.empty((draws.count, self.pixels), np.float32)
         for rows, part in draws.parts(step):
@@ -160,6 +204,7 @@ class SignalTask(Task):
 
     def noise_covariance(self) -> Covariance:
         """The covariance of the noise alone, averaged over backgrounds and classes."""
+        self._require_linear("the noise's covariance")
         if not self.noise.variance_per_unit:
             return self.noise.covariance(self.shape)
         absent = self.background.mean(self.shape, self.system) + self._level
@@ -170,6 +215,7 @@ class SignalTask(Task):
 
     @cached_property
     def _moments(self) -> ExactMoments:
+        self._require_linear("the covariance")
         mean, covariance = self.background.moments(self.shape, self.system)
         mean, difference = mean + self._level, self.mean_signal()
         noisy = covariance + self._noise_about(mean)

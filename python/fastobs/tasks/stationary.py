@@ -19,7 +19,7 @@ def half_frequencies(grid: Shape) -> list[Array]:
 def _cosine_overlaps(side: int, period: int) -> Array:
     """(side, period): the sum of φ(i)·φ(j) over the pixels i, j at each lag, for each cosine φ."""
     waves, lags = np.pi * np.arange(side)[:, None] / side, np.arange(1 - side, side)
-    overlaps = (side - abs(lags)) * np.cos(waves * lags)
+    overlaps: Array = np.cos(waves * lags) * (side - abs(lags))
     overlaps[1:] -= np.sin(waves[1:] * abs(lags)) / np.sin(waves[1:])
     folded = np.zeros((period, side))
     np.add.at(folded, lags % period, overlaps.T / side)

@@ -56,14 +56,15 @@ class Blur:
 
         grid = objects.shape[1:]
         if self.kernel.size == 1:
-            return objects[self._sampled(grid)] * float(self.kernel.item())
+            scaled: Array = objects[self._sampled(grid)] * float(self.kernel.item())
+            return scaled
         padded = fourier_grid(grid)
         fft, axes = backend.fft if backend else scipy.fft, tuple(range(1, objects.ndim))
         with scipy.fft.set_workers(thread_count()):
             spectra, gains = fft.rfftn(objects, padded, axes), scipy.fft.rfftn(self.kernel, padded)
             spectra *= backend.asarray(gains, spectra.dtype) if backend else gains
-            images: Array = fft.irfftn(spectra, padded, axes, overwrite_x=True)
-        return images[self._sampled(grid)]
+            images: Array = fft.irfftn(spectra, padded, axes, overwrite_x=True)[self._sampled(grid)]
+        return images
 
     def transposed(self, images: Array) -> Array:
         """The transpose of `image`, on the host."""
