@@ -49,20 +49,21 @@ def compare(
     target: float | None = None,
     check: Callable[[Any, Any], str] | None = None,
     work: tuple[float, str] | None = None,
+    budget: float = 1.5,
 ) -> Row:
     """Time all three.
 
     `check` takes our result and the first baseline's, raises if they differ, and returns a note.
     `work` is an amount and its unit, such as (0.3, "GB"), to be shown as a rate.
     """
-    seconds, result = best_time(ours)
+    seconds, result = best_time(ours, budget)
     notes = [f"{work[0] / seconds:,.4g} {work[1]}/s"] if work else []
     timings: list[tuple[str, float] | None] = []
     for baseline in (strong, plain):
         if baseline is None:
             timings.append(None)
             continue
-        their_seconds, theirs = best_time(baseline.run)
+        their_seconds, theirs = best_time(baseline.run, budget)
         name = baseline.name + (", scaled" if baseline.scale != 1 else "")
         timings.append((name, their_seconds * baseline.scale))
         if check and baseline is (strong or plain):
