@@ -122,7 +122,7 @@ def test_moments_merge(images, cuts):
 
 
 def test_tiled_cholesky(monkeypatch):
-    monkeypatch.setattr(solve, "_TILE", 16)
+    monkeypatch.setattr(solve, "TILE", 16)
     matrix = np.cov(np.random.default_rng(0).normal(size=(53, 200)))
     factor = matrix.copy()
     assert solve.cholesky_in_place(factor)

@@ -24,27 +24,36 @@ class Projector {
   }
 
   void run(size_t begin, size_t end) {
-    for (size_t image = begin; image < end; ++image) {
-      for (size_t j = 0; j < k_; ++j)
-        outputs_[image * k_ + j] = offset(block_.image(image)) * totals_[j];
+    std::fill(outputs_ + begin * k_, outputs_ + end * k_, 0.0);
+    if (k_ <= kChannels) return stream(block_.part(begin, end), outputs_ + begin * k_);
+    for (size_t first = begin; first < end; first += kBatch) {
+      reuse(block_.part(first, std::min(end, first + kBatch)), outputs_ + first * k_);
     }
-    // A span of several channels stays in the first cache while a batch of images passes by.
-    const size_t span = (k_ <= 2 ? 16384 : 4096) / sizeof(Real);
-    const size_t batch = k_ <= kChannels && block_.pixels <= span ? end - begin : kBatch;
-    for (size_t first = begin; first < end; first += batch) {
-      const auto part = block_.part(first, std::min(end, first + batch));
-      for (size_t from = 0; from < block_.pixels; from += span) {
-        const size_t to = std::min(block_.pixels, from + span);
-        for (size_t j = 0; j < k_; j += kChannels) {
-          for (size_t tile = 0; tile < part.tiles(); ++tile) {
-            add_tile<kChannels>(part, tile, j, from, to, outputs_ + first * k_);
-          }
+  }
+
+ private:
+  // Few channels: memory is the limit, so each image is read once, from end to end.
+  void stream(const BlockOf<Pixel>& part, double* outputs) {
+    constexpr size_t kSpan = 4096;  // summed in Real before they join the float64 total
+    for (size_t tile = 0; tile < part.tiles(); ++tile) {
+      for (size_t from = 0; from < part.pixels; from += kSpan) {
+        add_tile<kChannels>(part, tile, 0, from, std::min(part.pixels, from + kSpan), outputs);
+      }
+    }
+  }
+
+  // Many channels: a span of some stays in the first cache while a batch of images passes by.
+  void reuse(const BlockOf<Pixel>& part, double* outputs) {
+    constexpr size_t kSpan = 4096 / sizeof(Real);
+    for (size_t from = 0; from < part.pixels; from += kSpan) {
+      for (size_t j = 0; j < k_; j += kChannels) {
+        for (size_t tile = 0; tile < part.tiles(); ++tile) {
+          add_tile<kChannels>(part, tile, j, from, std::min(part.pixels, from + kSpan), outputs);
         }
       }
     }
   }
 
- private:
   Real offset(const Pixel* image) const { return image[block_.pixels / 2]; }
 
   template <size_t Channels>
@@ -60,6 +69,7 @@ class Projector {
     for (size_t i = 0; i < kTileImages; ++i) {
       images[i] = part.image(part.index(tile, i));
       offsets[i] = offset(images[i]);
+      __builtin_prefetch(part.image(part.index(tile, i) + 1) + part.pixels / 2);
     }
     const Real* weights = weights_.row(channel);
     const size_t stride = weights_.stride * kLanes<Real>;
@@ -81,7 +91,8 @@ class Projector {
     for (size_t i = 0; i < kTileImages; ++i) {
       if (part.index(tile, i) >= part.count) break;
       for (size_t j = 0; j < Channels; ++j) {
-        outputs[part.index(tile, i) * k_ + channel + j] += sum_lanes<Real>(sums[i][j]);
+        outputs[part.index(tile, i) * k_ + channel + j] +=
+            sum_lanes<Real>(sums[i][j]) + (from == 0 ? offsets[i] * totals_[channel + j] : 0.0);
       }
     }
   }

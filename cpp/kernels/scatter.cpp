@@ -11,7 +11,7 @@ namespace fastobs::FASTOBS_ISA {
 namespace {
 
 constexpr size_t kVectors = 3;        // across a panel of pixels
-constexpr size_t kDepth = 512;        // images multiplied between two additions to the total
+constexpr size_t kDepthBytes = 2048;  // of each pixel, multiplied between additions to the total
 constexpr size_t kGroupPixels = 192;  // the side of a task, whose panels fit the second cache
 
 template <class Real>
@@ -19,13 +19,14 @@ class Scatter {
   static constexpr size_t kPanel = kVectors * kLanes<Real>;
   static constexpr size_t kRows = kLanes<Real> == 2 ? 3 : std::min(kRegisters / 4, kLanes<Real>);
   static constexpr size_t kGroup = kGroupPixels / kPanel;
+  static constexpr size_t kDepth = kDepthBytes / sizeof(Real);
 
  public:
   Scatter(size_t count, size_t pixels, double* total)
       : pixels_(pixels),
         panels_(divide_up(pixels, kPanel)),
         // Small images are packed many at a time, to give the threads enough to do.
-        capacity_(std::min(count, round_up(divide_up(1 << 21, pixels), kDepth))),
+        capacity_(std::min(count, round_up(divide_up(1 << 19, pixels), kDepth))),
         packed_(new Vector<Real>[panels_ * capacity_ * kVectors]),
         total_(total) {
     for (size_t row = 0; row < panels_; row += kGroup) {

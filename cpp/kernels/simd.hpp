@@ -36,16 +36,31 @@ struct VectorOf {
 template <class T, size_t Count = kLanes<T>>
 using Vector = typename VectorOf<T, Count>::type;
 
-// Reads `count` values, converts them to Real, and fills any other lanes with zero.
+// Reads `count` of `Count` values, and fills the other lanes with zero.
+template <size_t Count, class T>
+FASTOBS_SHARED Vector<T, Count> load_exactly(const T* source, size_t count) {
+  Vector<T, Count> values{};
+#ifdef __AVX512BW__
+  if (sizeof values <= kVectorBytes && count < Count) {  // a mask spares the call to memcpy
+    const __m512i bytes = _mm512_maskz_loadu_epi8((u64{1} << count * sizeof(T)) - 1, source);
+    std::memcpy(&values, &bytes, sizeof values < sizeof bytes ? sizeof values : sizeof bytes);
+    return values;
+  }
+#endif
+  std::memcpy(&values, source, count * sizeof(T));
+  return values;
+}
+
+// The same for one vector of Real, converting the values.
 template <class Real, class Source>
 FASTOBS_SHARED Vector<Real> load(const Source* source, size_t count = kLanes<Real>) {
-  Vector<Source, kLanes<Real>> values{};
-  std::memcpy(&values, source, count * sizeof(Source));
-  if constexpr (std::is_floating_point_v<Source>) {
-    return __builtin_convertvector(values, Vector<Real>);
+  const auto values = load_exactly<kLanes<Real>>(source, count);
+  if constexpr (std::is_same_v<Real, Source>) {
+    return values;
   } else {
-    // Widened lane by lane, which compilers turn into one instruction.
-    Vector<int, kLanes<Real>> widened;
+    // Lane by lane, which compilers turn into one instruction.
+    using Widened = std::conditional_t<std::is_floating_point_v<Source>, Real, int>;
+    Vector<Widened, kLanes<Real>> widened;
     for (size_t lane = 0; lane < kLanes<Real>; ++lane) widened[lane] = values[lane];
     return __builtin_convertvector(widened, Vector<Real>);
   }
@@ -53,6 +68,11 @@ FASTOBS_SHARED Vector<Real> load(const Source* source, size_t count = kLanes<Rea
 
 template <class T>
 FASTOBS_SHARED void store(T* target, Vector<T> values, size_t count = kLanes<T>) {
+#ifdef __AVX512BW__
+  if (count < kLanes<T>) {
+    return _mm512_mask_storeu_epi8(target, (u64{1} << count * sizeof(T)) - 1, __m512i(values));
+  }
+#endif
   std::memcpy(target, &values, count * sizeof(T));
 }
 

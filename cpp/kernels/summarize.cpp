@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "kernels/linear.hpp"
 #include "kernels/reduce.hpp"
 #include "shared/fingerprint.hpp"
@@ -5,36 +7,43 @@
 namespace fastobs::FASTOBS_ISA {
 namespace {
 
+template <size_t... Lane>
+FASTOBS_SHARED Vector<float> narrow(Vector<double> low, Vector<double> high,
+                                    std::index_sequence<Lane...>) {
+  using Half = Vector<float, kLanes<double>>;
+  const Half halves[2] = {__builtin_convertvector(low, Half), __builtin_convertvector(high, Half)};
+  return Vector<float>{halves[Lane / kLanes<double>][Lane % kLanes<double>]...};
+}
+
 template <size_t Images, class Pixel>
 void summarize_tile(const BlockOf<Pixel>& block, size_t first, size_t step, const u32* keys,
                     double* sums, u64* fingerprints) {
-  using Real = typename BlockOf<Pixel>::Real;
-  constexpr size_t kWidth = kLanes<float>, kParts = kWidth / kLanes<double>;
+  constexpr size_t kHalf = kLanes<double>;
   const Pixel* images[Images];
   for (size_t i = 0; i < Images; ++i) images[i] = block.image(first + i * step);
   Vector<u64> hashes[Images] = {};
   for_vectors<float>(0, block.pixels, [&](size_t at, size_t count) FASTOBS_INLINED {
-    Vector<u32> key{};
-    std::memcpy(&key, keys + at, round_up(count, 2) * sizeof(u32));
-    Vector<double> totals[kParts] = {};
-    std::memcpy(totals, sums + at, count * sizeof(double));
-#pragma GCC unroll 4
+    const size_t counts[2] = {std::min(count, kHalf), count - std::min(count, kHalf)};
+    const Vector<u32> key = load<u32>(keys + at, round_up(count, 2));
+    Vector<double> totals[2];
+    for (size_t h = 0; h < 2; ++h) totals[h] = load<double>(sums + at + h * counts[0], counts[h]);
+    FASTOBS_UNROLL
     for (size_t i = 0; i < Images; ++i) {
       read_ahead(images[i] + at);
-      const Vector<float> pixels = load<float>(images[i] + at, count);
+      Vector<double> exact[2];
+      for (size_t h = 0; h < 2; ++h) {
+        totals[h] += exact[h] = load<double>(images[i] + at + h * counts[0], counts[h]);
+      }
+      Vector<float> pixels;
+      if constexpr (std::is_same_v<Pixel, double>) {
+        pixels = narrow(exact[0], exact[1], std::make_index_sequence<2 * kHalf>());
+      } else {
+        pixels = load<float>(images[i] + at, count);
+      }
       hashes[i] +=
           fingerprint_term<VectorLanes>(Vector<u64>(keyed_pixel<VectorLanes>(pixels, key)));
-      Real exact[kWidth] = {};
-      if constexpr (std::is_same_v<Real, double>) {
-        std::memcpy(exact, images[i] + at, count * sizeof(double));
-      } else {
-        store(exact, pixels);
-      }
-      for (size_t part = 0; part < kParts; ++part) {
-        totals[part] += load<double>(exact + part * kLanes<double>);
-      }
     }
-    std::memcpy(sums + at, totals, count * sizeof(double));
+    for (size_t h = 0; h < 2; ++h) store(sums + at + h * counts[0], totals[h], counts[h]);
   });
   for (size_t i = 0; i < Images; ++i) fingerprints[first + i * step] = sum_lanes<u64>(hashes[i]);
 }

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <system_error>
-#include <thread>
 #include <utility>
-#include <vector>
+
+#include "runtime/workers.hpp"
 
 namespace fastobs {
 
@@ -36,16 +35,12 @@ void Team::run(std::size_t items, std::size_t grain, const Range& body) {
     }
   };
 
-  const std::size_t size = std::min(threads_, divide_up(items, grain));
-  std::vector<std::thread> helpers;
-  helpers.reserve(size);
-  try {
-    while (helpers.size() + 1 < size) helpers.emplace_back(work, false);
-  } catch (const std::system_error&) {
-    // At the system's limit on threads, those that started do all the work.
+  {
+    const std::function<void()> help = [&] { work(false); };
+    const std::size_t size = std::min(threads_, divide_up(items, grain));
+    const BorrowedWorkers helpers(std::max<std::size_t>(size, 1) - 1, help);
+    work(true);
   }
-  work(true);
-  for (auto& helper : helpers) helper.join();
   if (failure) std::rethrow_exception(failure);
 }
 

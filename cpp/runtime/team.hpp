@@ -1,4 +1,4 @@
-// The threads that run one kernel. They live for one call, so a fork never inherits any.
+// The threads that run one kernel.
 #pragma once
 
 #include <chrono>

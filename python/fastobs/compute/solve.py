@@ -14,7 +14,7 @@ Operator = Callable[[Array], Array]
 # Eigenvalues below this fraction of the largest are rounding error.
 SINGULAR = 1e-12
 # OpenBLAS's threaded dpotrf and dsyrk can crash on much larger blocks.
-_TILE = 4096
+TILE = 4096
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,20 @@ class Inverse:
     method: str
 
 
+def _tiles(size: int) -> list[slice]:
+    return [slice(start, start + TILE) for start in range(0, size, TILE)]
+
+
+def lower_tiles(size: int) -> list[tuple[slice, slice]]:
+    """The rows and columns of each tile on and below the diagonal."""
+    tiles = _tiles(size)
+    return [(rows, columns) for i, rows in enumerate(tiles) for columns in tiles[: i + 1]]
+
+
 def cholesky_in_place(matrix: Array) -> bool:
     """Replace the lower triangle by its Cholesky factor; False if it is not positive definite."""
     backend = active_backend()
-    tiles = [slice(start, start + _TILE) for start in range(0, len(matrix), _TILE)]
+    tiles = _tiles(len(matrix))
     with track("Factoring", len(tiles)) as advance:
         for step, pivot in enumerate(tiles):
             factor = backend.cholesky(matrix[pivot, pivot])

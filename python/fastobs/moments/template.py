@@ -9,9 +9,10 @@ import numpy as np
 from fastobs.arrays import Array, to_host
 from fastobs.compute import active_backend, thread_count
 from fastobs.compute.solve import (
-    Operator,
+    TILE,
     cholesky_inverse,
     conjugate_gradients,
+    lower_tiles,
     stable_inverse,
 )
 from fastobs.errors import InputError
@@ -88,50 +89,55 @@ def _by_matrix(training: Training, ridge: float) -> Solution:
     return Solution(inverse.solve(training.difference), inverse.method)
 
 
-def _pixel_strips(training: Training, stacks: list[Array]) -> Iterator[tuple[slice, Array]]:
-    """Strips of Aᵀ, (some pixels, images) in float64, where the covariance is AᵀA."""
-    backend = active_backend()
-    step = max(512, backend.block_pixels // (2 * training.count))
+def _centred_strips(training: Training) -> Iterator[tuple[slice, Array]]:
+    """The images less their class's mean, in float64, some pixels at a time, in one buffer."""
+    backend, split = active_backend(), len(training.absent)
+    step = min(training.pixels, max(2048, 2**17 // training.count))
+    buffer = backend.xp.empty((training.count, step))
+    stacks = [sample.images.to_array().reshape(len(sample), -1) for sample in training.samples]
+    means = [backend.asarray(sample.summary.mean) for sample in training.samples]
     with track("Comparing images", training.pixels) as advance:
         for start in range(0, training.pixels, step):
-            pixels = slice(start, start + step)
-            parts = [
-                (stack[:, pixels] - backend.asarray(sample.summary.mean[pixels])).T * weight**0.5
-                for stack, sample, weight in zip(
-                    stacks, training.samples, training.class_weights, strict=True
-                )
-            ]
-            yield pixels, backend.xp.ascontiguousarray(backend.xp.hstack(parts))
-            advance(len(parts[0]))
+            pixels, strip = slice(start, start + step), buffer[:, : training.pixels - start]
+            for stack, mean, own in zip(stacks, means, (strip[:split], strip[split:]), strict=True):
+                own[...] = stack[:, pixels]
+                own -= mean[pixels]
+            yield pixels, strip
+            advance(strip.shape[1])
 
 
 def _by_images(training: Training, ridge: float) -> Solution:
-    """With fewer images than pixels, solve with the images' inner products AAᵀ instead."""
+    """With fewer images than pixels and K = AᵀA, solve with the images' products AAᵀ instead."""
     backend, count, split = active_backend(), training.count, len(training.absent)
     backend.require_memory(
-        8 * count**2, f"comparing {count:,} images", "use shrinkage or a channelized observer"
+        8 * count * (count + 3 * TILE), f"comparing {count:,} images", "use a channelized observer"
     )
-    stacks = [sample.images.to_array().reshape(len(sample), -1) for sample in training.samples]
-    right = np.zeros(count)
+    training.cache()
+    sizes = [len(sample) for sample in training.samples]
+    scales = backend.asarray(np.repeat(np.sqrt(training.class_weights), sizes))
+    difference, right = backend.asarray(training.difference), backend.xp.zeros(count)
 
     def build() -> Array:
         products: Array = backend.xp.zeros((count, count))
         right[:] = 0
-        for pixels, strip in _pixel_strips(training, stacks):
-            backend.add_scatter(strip, np.zeros(count), products)
-            right[:] += to_host((backend.asarray(training.difference[pixels, None]) * strip).sum(0))
+        for pixels, strip in _centred_strips(training):
+            right[:] += strip @ difference[pixels] * scales
+            for rows, columns in lower_tiles(count):
+                products[rows, columns] += strip[rows] @ strip[columns].T
+        products *= scales
+        products *= scales[:, None]
         backend.mirror(products)
         # Centring makes each class's images sum to zero; fill those two directions.
         typical = float(products.trace()) / count
-        for own, size in ((slice(split), split), (slice(split, None), count - split)):
+        for own, size in zip((slice(split), slice(split, None)), sizes, strict=True):
             products[own, own] += typical / size
         backend.xp.fill_diagonal(products, products.diagonal() + ridge)
         return products
 
     inverse = stable_inverse(build)
-    solve: Operator = inverse.solve
-    weights = backend.asarray(solve(right) if ridge else solve(solve(right)))
-    spanned = np.concatenate([to_host(s @ weights) for _, s in _pixel_strips(training, stacks)])
+    once = inverse.solve(to_host(right))
+    weights = backend.asarray(once if ridge else inverse.solve(once)) * scales
+    spanned = np.concatenate([to_host(weights @ strip) for _, strip in _centred_strips(training)])
     if ridge:
         return Solution((training.difference - spanned) / ridge, f"{inverse.method} among images")
     return Solution(spanned, f"minimum norm, as {count:,} images span fewer than all pixels")
