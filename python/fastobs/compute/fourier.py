@@ -1,25 +1,23 @@
-"""The real Fourier basis, and circular filters, on blocks of images."""
+"""The Hartley transform of blocks of images: the Fourier transform in the real basis cos + sin.
+
+It is orthonormal and its own inverse, and makes every circulant covariance diagonal.
+"""
 
 import functools
-import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from fastobs.arrays import Array, Shape
+from fastobs._core import fourier
+from fastobs.arrays import Array, Shape, to_host
 from fastobs.compute.backend import real_type
 from fastobs.compute.context import active_backend, thread_count
+from fastobs.compute.draws import Draws
 
 
-def _workers() -> dict[str, int]:
-    return {"workers": thread_count()} if active_backend().name == "cpu" else {}
-
-
-def _half_spectra(block: Array, shape: Shape) -> Array:
-    images = block.astype(real_type(block.dtype), copy=False).reshape(-1, *shape)
-    axes = tuple(range(1, images.ndim))
-    spectra: Array = active_backend().fft.rfftn(images, axes=axes, norm="ortho", **_workers())
-    return spectra
+def _in_core(shape: Shape, dtype: object = np.float32) -> bool:
+    """Whether the core's kernels take such images; the others go to the library's FFT."""
+    fits = len(shape) == 2 and all(side >= 16 and side.bit_count() == 1 for side in shape)
+    return fits and dtype == np.float32 and active_backend().name == "cpu"
 
 
 @functools.lru_cache(maxsize=4)
@@ -33,23 +31,52 @@ def _places_in_half(shape: Shape) -> tuple[Array, Array]:
 
 
 def hartley(block: Array, shape: Shape, frequencies: Array | None = None) -> Array:
-    """Each image's coefficients of cos + sin at some flat frequency indices, by default all.
+    """Each image's coefficients at some flat frequency indices, by default at all."""
+    backend, block = active_backend(), block.astype(real_type(block.dtype), copy=False)
+    chosen = np.arange(block.shape[1]) if frequencies is None else frequencies
+    if _in_core(shape, block.dtype):
+        out = np.empty((len(block), len(chosen)), np.float32)
+        fourier.hartley_pick(block, shape, chosen.astype(np.uint32), out, thread_count())
+        return out
+    import scipy.fft
 
-    The transform is orthonormal and its own inverse, and makes a circulant covariance diagonal.
-    """
-    backend, chosen = active_backend(), slice(None) if frequencies is None else frequencies
     places, signs = (backend.asarray(table[chosen]) for table in _places_in_half(shape))
-    values = _half_spectra(block, shape).reshape(len(block), -1).take(places, axis=1)
-    coefficients: Array = values.real - signs * values.imag
+    axes = tuple(range(1, len(shape) + 1))
+    with scipy.fft.set_workers(thread_count()):
+        spectra = backend.fft.rfftn(block.reshape(-1, *shape), axes=axes, norm="ortho")
+    values = spectra.reshape(len(block), -1).take(places, axis=1)
+    with np.errstate(invalid="ignore", over="ignore"):  # callers name the bad image
+        coefficients: Array = values.real - signs * values.imag
     return coefficients
 
 
-def filter_axes(block: Array, gains: Sequence[Array]) -> Array:
-    """Filter circularly along each axis, with an even gain for each of its frequencies."""
-    backend, shape = active_backend(), tuple(map(len, gains))
-    gain = functools.reduce(np.multiply.outer, gains)[..., : shape[-1] // 2 + 1]
-    spectra = _half_spectra(block, shape)
-    spectra *= backend.asarray(gain, np.float32)
-    axes = tuple(range(1, spectra.ndim))
-    images: Array = backend.fft.irfftn(spectra, shape, axes=axes, norm="ortho", **_workers())
-    return images.reshape(-1, math.prod(shape))
+def diagonal_quadratic(block: Array, form: Array, shape: Shape | None = None) -> Array:
+    """Σ (square·x + linear)·x for each image, on the host. `form` is (centre, square, linear).
+
+    x is the image less the centre; with a `shape`, its Hartley coefficients less the centre.
+    """
+    block = block.astype(real_type(block.dtype), copy=False)
+    sizes = np.abs(form[1:]).max()
+    if shape and _in_core(shape, block.dtype) and 1e-20 < sizes < 1e20:
+        out = np.empty(len(block))
+        fourier.hartley_quadratic(block, shape, form.astype(np.float32), out, thread_count())
+        return out
+    backend, totals = active_backend(), []
+    centre, square, linear = backend.asarray(form)
+    for start in range(0, len(block), step := max(1, backend.block_pixels // (8 * len(centre)))):
+        part = block[start : start + step]
+        x = (hartley(part, shape) if shape else part) - centre
+        totals.append(to_host(x @ linear + (x * x) @ square))
+    return np.concatenate(totals)
+
+
+def draw_texture(gains: Array, draws: Draws) -> Array:
+    """A float32 block of Gaussian images whose Hartley coefficients have these sds, (*shape)."""
+    backend, flat = active_backend(), gains.astype(np.float32).ravel()
+    out: Array = backend.xp.empty((draws.count, gains.size), np.float32)
+    if _in_core(gains.shape):
+        fourier.fill_texture(out, gains.shape, flat, draws.key, thread_count())
+        return out
+    for rows, part in draws.parts(max(1, backend.block_pixels // (8 * gains.size))):
+        out[rows] = hartley(part.normal(gains.size) * backend.asarray(flat), gains.shape)
+    return out

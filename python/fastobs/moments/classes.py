@@ -1,5 +1,6 @@
 """Each class's own mean and covariance: from a task, from the user, or from training images."""
 
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -101,9 +102,8 @@ class SignalClasses(Classes):
     moments: ExactMoments
 
     def times(self, label: int, rows: Array) -> Array:
-        spread = self.moments.signal_spread
-        absent = self.moments.absent_covariance.times(rows.reshape(-1, *self.shape))
-        return np.asarray(absent.reshape(rows.shape) + label * (rows @ spread.T) @ spread)
+        products = self.moments.class_covariance(label).times(rows.reshape(-1, *self.shape))
+        return products.reshape(rows.shape)
 
 
 def classes_of_task(task: Task) -> Classes:
@@ -129,6 +129,26 @@ def _periodogram(sample: Sample) -> Array:
     # A frequency and its negative have one eigenvalue.
     negated = np.roll(np.flip(power.reshape(shape)), 1, tuple(range(len(shape)))).ravel()
     return np.asarray((power + negated) / (2 * (len(sample) - 1)))
+
+
+def _with_shrunk_means(classes: StationaryClasses, training: Training) -> StationaryClasses:
+    """Keep as much of the means' structure as stands out of their noise (James and Stein).
+
+    Textures have flat means, and the noise in their estimates would swamp the scores.
+    """
+    absent, present = host_hartley(classes.means, classes.shape)
+    noise = np.array([1 / len(sample) for sample in training.samples]) @ classes.spectra
+
+    def shrunk(values: Array, variances: Array) -> Array:
+        excess = max(float((values**2 / variances)[1:].sum()), 1e-300)
+        factor = max(0, 1 - max(len(values) - 3, 0) / excess)
+        return np.concatenate([values[:1], factor * values[1:]])
+
+    middle, difference = shrunk((absent + present) / 2, noise / 4), present - absent
+    if training.signal is None:
+        difference = shrunk(difference, noise)
+    means = host_hartley(middle + np.outer([-0.5, 0.5], difference), classes.shape)
+    return dataclasses.replace(classes, means=means)
 
 
 class KnowsClasses(Settings):
@@ -228,7 +248,8 @@ class EstimatesClasses(KnowsClasses):
         if self.stationary:
             spectra = np.stack([_periodogram(sample) for sample in training.samples])
             spectra = kept * spectra + self.shrinkage * spectra.mean(axis=1, keepdims=True)
-            return StationaryClasses(shape, means, "estimated, stationary", spectra)
+            classes = StationaryClasses(shape, means, "estimated, stationary", spectra)
+            return _with_shrunk_means(classes, training)
         absent, present = (
             to_host(scatter_matrix([sample], [kept / (len(sample) - 1)], precise=True))
             for sample in training.samples

@@ -49,7 +49,7 @@ class ChainReport:
 
 def _refusal(task: Task, cause: str) -> InputError:
     return InputError(
-        f"ideal has no Markov chain for the task {task.name!r}: {cause}; use ho, cqo or a network"
+        f"ideal has no chain for the task {task.name!r}: {cause}; use ho-exact, ho or a network"
     )
 
 
@@ -96,6 +96,7 @@ class LumpChains:
         self.shape, self.mean_count = task.shape, background.mean_count
         amplitude, variance = background.imaged_lump(task.shape, system)
         amplitude /= self.noise_sd
+        self.level = background.level * system.gain(2)
         # Bounds on a lump's norm, and on how fast it changes as the lump moves.
         norms = [min(side, 1 + math.sqrt(math.pi * variance)) for side in task.shape]
         snr = abs(amplitude) * math.sqrt(math.prod(norms))
@@ -130,13 +131,15 @@ class LumpChains:
     def run(self, block: Array, steps: int, chains: int, seed: int) -> ChainReport:
         """Chains of one length, for a block of finite images on the host."""
         backend, count = active_backend(), len(block)
-        images = np.divide(block, self.noise_sd, dtype=np.float64)
+        images = np.subtract(block, self.level, dtype=np.float64) / self.noise_sd
         small = self._small(images.reshape(count, *self.shape))
         offsets = backend.project(images, self.signals) - self.energies / 2
         offsets -= backend.project(
             small.reshape(count, -1).astype(np.float64),
             self.small_signals.reshape(len(self.signals), -1),
         )
+        # Beyond all that lumps can make, float32 no longer tells one fit from another.
+        offsets[np.abs(small).max(axis=(1, 2)) > 10 * MOST_LUMPS * MOST_LUMP_SNR] = np.nan
         # An image's own pixels pick its random stream, so its place in a block does not matter.
         keys = backend.summarize(block)[1]
         third = max(2, math.ceil(steps / (3 * self.sweep_steps)))

@@ -11,7 +11,7 @@ import numpy as np
 from fastobs.arrays import Array, Shape, to_host
 from fastobs.channels.maps import ChannelMap, FourierMap
 from fastobs.compute import active_backend
-from fastobs.compute.fourier import hartley
+from fastobs.compute.fourier import diagonal_quadratic
 from fastobs.errors import InputError
 from fastobs.moments.classes import Classes, StationaryClasses, host_hartley
 
@@ -83,15 +83,11 @@ class DiagonalRatio(GaussianRatio):
     shape: Shape | None = None
 
     def scores(self, block: Array) -> Array:
-        backend = active_backend()
-        values = hartley(block, tuple(self.shape)) if self.shape else block
         absent, present = self.variances
         shift = self.means[1] - self.means[0]
-        centred = values - backend.asarray(self.means[0])
-        scores = centred @ backend.asarray(shift / present)
-        centred *= centred
-        scores += centred @ backend.asarray((1 / absent - 1 / present) / 2)
-        return to_host(scores) + float((np.log(absent / present) - shift**2 / present).sum() / 2)
+        form = np.stack([self.means[0], (1 / absent - 1 / present) / 2, shift / present])
+        constant = float((np.log(absent / present) - shift**2 / present).sum() / 2)
+        return diagonal_quadratic(block, form, self.shape and tuple(self.shape)) + constant
 
     def standard_form(self) -> tuple[Array, Array]:
         absent, present = self.variances

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fastobs.arrays import LABELS, Array
 from fastobs.compute import Draws, Finish, active_backend
 from fastobs.compute.draws import BACKGROUND, NOISE
-from fastobs.compute.fourier import filter_axes
+from fastobs.compute.fourier import draw_texture
 from fastobs.errors import InputError
 from fastobs.tasks.base import Task
 
@@ -52,16 +52,15 @@ class TextureTask(Task):
         return self.absent_length, self.present_length
 
     @cached_property
-    def _axis_spectra(self) -> list[list[Array]]:
-        return [
-            [_axis_spectrum(side, length).clip(min=0) for side in self.shape]
-            for length in self._lengths
-        ]
+    def _clean_spectra(self) -> Array:
+        axes = [[_axis_spectrum(side, length) for side in self.shape] for length in self._lengths]
+        # Values that rounding alone decides, down to negative ones, are 0 on every machine.
+        axes = [[np.where(values > 1e-14, values, 0) for values in own] for own in axes]
+        return np.stack([reduce(np.multiply.outer, own) for own in axes])
 
     def spectra(self) -> Array:
         """The eigenvalues of the absent and the present covariance, (2, *shape), in FFT order."""
-        spectra = np.stack([reduce(np.multiply.outer, axes) for axes in self._axis_spectra])
-        spectra += self.noise_sd**2
+        spectra: Array = self._clean_spectra + self.noise_sd**2
         if spectra.min() < _LEAST_RESOLVED:
             raise InputError(
                 f"with a correlation length of {max(self._lengths):g}, the finest detail is lost "
@@ -74,8 +73,7 @@ class TextureTask(Task):
         return np.zeros(self.shape)
 
     def render(self, draws: Draws, *, noise: bool = True) -> Array:
-        gains = [np.sqrt(spectrum) for spectrum in self._axis_spectra[draws.label]]
-        block = filter_axes(draws.branch(BACKGROUND).normal(self.pixels), gains)
+        block = draw_texture(np.sqrt(self._clean_spectra[draws.label]), draws.branch(BACKGROUND))
         if noise and self.noise_sd:
             finish = Finish(draws.branch(NOISE), self.noise_sd)
             active_backend().finish_images(block, finish, keep=True)
