@@ -6,7 +6,9 @@ without a signal, and else its mean result over all the trials.
 
 import argparse
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 import fastobs as fo
 from fastobs.arrays import Array
 from fastobs.scans import detect
+from fastobs.scans.contrasts import Measured, difference, dose_saving
 
 SIDE = 9
 SNRS = (0.0, 1.0, 2.5)
@@ -94,15 +97,66 @@ def coverage(design: Design, snr: float, trials: int) -> float:
     return float(np.mean([result.ci[0] <= truth <= result.ci[1] for result in results]))
 
 
+def _measured(
+    random: np.random.Generator, design: Design, snrs: list[float], alike: float
+) -> list[Measured]:
+    """Results with these true SNRs, on noise of which they share the part `alike`."""
+    common, measured = [design.noise(random) for _ in range(2)], []
+    count, scans = 2 * design.scans, np.arange(design.scans).repeat(design.slices)
+    for number, snr in enumerate(snrs):
+        noise = [alike**0.5 * each + (1 - alike) ** 0.5 * design.noise(random) for each in common]
+        first = 0 if alike else number * count
+        labels = first + scans, first + design.scans + scans
+        result = design.measure(random, design.signal(snr), noise)
+        measured.append(Measured.of(result, labels, count * len(snrs)))
+    return measured
+
+
+def difference_coverage(design: Design, alike: float, snr: float, trials: int) -> float:
+    """Of the difference between an SNR and 0.8 times that."""
+    random = np.random.default_rng(0)
+    pairs = (_measured(random, design, [snr, 0.8 * snr], alike) for _ in range(trials))
+    limits = [difference(first, second, 0.95).ci for first, second in pairs]
+    return float(np.mean([low <= 0.2 * snr <= high for low, high in limits]))
+
+
+def saving_coverage(design: Design, alike: float, snr: float, trials: int) -> float:
+    """Of a saving of 40% against this SNR at dose 100, from the doses 25, 50 and 100."""
+    random, doses, held = np.random.default_rng(0), (25, 50, 100), []
+    for _ in range(trials):
+        snrs = [snr, *(snr * math.sqrt(dose / 60) for dose in doses)]
+        reference, *curve = _measured(random, design, snrs, alike)
+        low, high = dose_saving(reference, 100, dict(zip(doses, curve, strict=True)), 0.95).ci
+        held.append((low is None or low <= 0.4) and (high is None or high >= 0.4))
+    return float(np.mean(held))
+
+
+def rows() -> Iterator[tuple[str, Callable[[float, int], float]]]:
+    for design in DESIGNS:
+        yield design.name, partial(coverage, design)
+    few, sliced, many = DESIGNS[0], DESIGNS[2], Design("50 + 50 images", scans=50)
+    for name, design, alike in [
+        ("unpaired, 10 + 10 images", few, 0),
+        ("paired at 0.9, 10 + 10 images", few, 0.9),
+        ("paired at 0.9, 50 + 50 images", many, 0.9),
+        ("paired at 0.9, 10 + 10 scans of 10, 0.5", sliced, 0.9),
+    ]:
+        yield f"difference, {name}", partial(difference_coverage, design, alike)
+    yield "dose saved, unpaired, 50 + 50 images", partial(saving_coverage, many, 0)
+    yield "dose saved, paired at 0.9, 10 + 10 images", partial(saving_coverage, few, 0.9)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="?", type=int, default=1000)
-    trials = parser.parse_args().trials
+    parser.add_argument("--only", default="", help="run the rows whose names hold this text")
+    arguments = parser.parse_args()
     print("| design | " + " | ".join(f"SNR {snr:g}" for snr in SNRS) + " |\n" + "|---" * 4 + "|")
     with fo.using(threads=1):
-        for design in DESIGNS:
-            cells = [f"{coverage(design, snr, trials):.1%}" for snr in SNRS]
-            print(f"| {design.name} | {' | '.join(cells)} |", flush=True)
+        for name, measure in rows():
+            if arguments.only in name:
+                cells = [f"{measure(snr, arguments.trials):.1%}" for snr in SNRS]
+                print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

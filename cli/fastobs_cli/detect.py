@@ -21,7 +21,7 @@ def _count_or_file(_ctx: Any, _param: Any, text: str | None) -> int | Path | Non
 
 
 def _print(found: "Detectability") -> None:
-    from fastobs.scans.detection import METHODS
+    from fastobs.scans.results import METHODS
 
     level = f"{found.level * 100:g}%"
     header = ["ROI", "observer", f"AUC ({level})", f"SNR ({level})", "ROIs", "scans", "method"]
@@ -58,6 +58,15 @@ def _print(found: "Detectability") -> None:
     type=WholeNumbers(),
     multiple=True,
     help="Another place that gives absent ROIs: in --absent, or else in --present. Repeatable.",
+)
+@click.option(
+    "--slices", type=WholeNumbers(), metavar="FIRST,LAST", help="Of each scan. [default: all]"
+)
+@click.option(
+    "--absent-slices",
+    type=WholeNumbers(),
+    metavar="FIRST,LAST",
+    help="Of each scan in --absent, or else in --present. [default: as --slices]",
 )
 @click.option(
     "--observer",
@@ -111,8 +120,8 @@ def command(
     insert's or the ROI's size. Without any place, the whole image is the ROI.
     """
     from fastobs.scans import Target, detect
-    from fastobs.scans.cases import read_scan_table
-    from fastobs.scans.detection import COLUMNS
+    from fastobs.scans.results import COLUMNS
+    from fastobs.scans.source import read_scan_table
     from fastobs.tables import write_table
 
     options.check_outputs(output, plot=plot, force=force)
@@ -140,7 +149,7 @@ def command(
     if plot:
         from fastobs.scans.figures import roi_figure
 
-        fo.figures.save_figure(roi_figure(found, without, with_signal), plot, force=force)
+        fo.figures.save_figure(roi_figure(found), plot, force=force)
     for note in found.notes:
         click.echo(f"fastobs: note: {as_text(note)}", err=True)
     if as_json:

@@ -1,29 +1,24 @@
 """One target's ROIs, and the scan that each came from."""
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fastobs.arrays import LABELS, Array, Shape
 from fastobs.compute import active_backend
 from fastobs.compute.backend import kernel_type, real_type
 from fastobs.errors import InputError
-from fastobs.files import PathLike
 from fastobs.images.roi import CroppedImages, Roi
 from fastobs.images.sets import ArrayImages, ImageSet
 from fastobs.moments.scatter import project
-from fastobs.scans.targets import Target, truth_column
-from fastobs.tables import read_table
+from fastobs.scans.source import Pair, Source
+from fastobs.scans.targets import Target
 
-Pair = tuple[Array, Array]
-SCAN_HEADERS = ["scan", "scan_id", "patient", "patient_id", "phantom"]
 # Several ROIs of images in files are cut in one pass if the box around them is this small.
 _MOST_HELD_PIXELS = 2**25
+_MOST_ABSENT_PLACES = 100
 
 
 class Joined(ImageSet):
@@ -50,16 +45,11 @@ class Joined(ImageSet):
         return max(part.read_pixels for part in self.parts)
 
 
-def joined(parts: Sequence[ImageSet]) -> ImageSet:
-    return parts[0] if len(parts) == 1 else Joined(parts)
-
-
 class MeanRemoved(ImageSet):
     """Each image of another set, less its own mean."""
 
     def __init__(self, source: ImageSet) -> None:
         self.source, self.image_shape, self.on_gpu = source, source.image_shape, source.on_gpu
-        self.groups = source.groups
 
     def __len__(self) -> int:
         return len(self.source)
@@ -95,9 +85,9 @@ class Cases:
     def images(self) -> tuple[ImageSet, ImageSet]:
         """The ROIs as an observer sees them, held in memory if they fit."""
         sets = []
-        both = joined(self.absent_places), joined([self.present])
+        both = Joined(self.absent_places), Joined([self.present])
         for images, scans in zip(both, self.of_rois(self.scans), strict=True):
-            seen = (MeanRemoved(images) if self.remove_mean else Joined([images])).cached()
+            seen = (MeanRemoved(images) if self.remove_mean else images).cached()
             seen.groups = scans
             sets.append(seen)
         return sets[0], sets[1]
@@ -150,6 +140,8 @@ def _cut(held: tuple[ImageSet, Array], roi: Roi) -> ImageSet:
 def _absent_rois(target: Target, targets: Sequence[Target], shape: Shape, own: bool) -> list[Roi]:
     """The places of a target's absent ROIs. With `own` absent images, its place is the first."""
     roi = target.roi(shape)
+    if len(target.absent_centers) > _MOST_ABSENT_PLACES:
+        raise InputError(f"there are over {_MOST_ABSENT_PLACES} absent places; give fewer")
     others = [Roi.within(shape, center, roi.size) for center in target.absent_centers]
     if own:
         return list(dict.fromkeys([roi, *others]))
@@ -165,16 +157,9 @@ def _absent_rois(target: Target, targets: Sequence[Target], shape: Shape, own: b
     return list(dict.fromkeys(others))
 
 
-def cut_cases(
-    absent: ImageSet,
-    present: ImageSet,
-    targets: Sequence[Target],
-    *,
-    remove_mean: bool,
-    scans: Pair,
-    strata: Pair | None,
-) -> list[Cases]:
-    """Cut every target's ROIs. If `absent` is `present`, they come from the absent places alone."""
+def cut_cases(source: Source, targets: Sequence[Target], *, remove_mean: bool) -> list[Cases]:
+    """Cut every target's ROIs."""
+    absent, present, scans, strata, _ = source
     shape, own = present.image_shape, absent is not present
     rois = [target.roi(shape) for target in targets]
     places = [_absent_rois(target, targets, shape, own) for target in targets]
@@ -183,7 +168,7 @@ def cut_cases(
     without = _held(absent, every_place) if own else with_signal
     return [
         Cases(
-            dataclasses.replace(target, size=roi.size),
+            target,
             roi,
             others,
             [_cut(without, other) for other in others],
@@ -194,54 +179,3 @@ def cut_cases(
         )
         for target, roi, others in zip(targets, rois, places, strict=True)
     ]
-
-
-def as_labels(labels: Any, absent: ImageSet, present: ImageSet, what: str) -> Pair:
-    """Check (absent labels, present labels), one for each image, and return them as text."""
-    if not isinstance(labels, tuple | list) or len(labels) != 2:
-        raise InputError(f"{what}: expected a pair (absent labels, present labels)")
-    first, second = (np.asarray(each).astype(str) for each in labels)
-    if (first.shape, second.shape) != ((len(absent),), (len(present),)):
-        raise InputError(
-            f"{what}: there are {first.size} + {second.size} labels for {len(absent)} + "
-            f"{len(present)} images; give each image one"
-        )
-    return first, second
-
-
-def scan_labels(
-    absent: ImageSet, present: ImageSet, scans: int | tuple[ArrayLike, ArrayLike] | None
-) -> tuple[Pair, bool]:
-    """Each image's scan, and whether that is known or merely assumed to be one scan an image."""
-    if scans is None and absent.groups is not None and present.groups is not None:
-        scans = absent.groups, present.groups
-    if scans is not None and not isinstance(scans, int | np.integer):
-        return as_labels(scans, absent, present, "scans"), True
-    numbers = []
-    for label, images in zip(LABELS, (absent, present), strict=True):
-        if scans is not None and (scans < 1 or len(images) % scans):
-            raise InputError(
-                f"the {len(images)} {label} images do not divide into scans of {scans}; correct it"
-            )
-        if scans is None and images.groups is not None:
-            numbers.append(np.unique(images.groups, return_inverse=True)[1])
-        else:
-            numbers.append(np.arange(len(images)) // (scans or 1))
-    first = 0 if absent is present else len(absent)
-    return (numbers[0], first + numbers[1]), scans is not None
-
-
-def read_scan_table(path: PathLike, *, both: bool) -> tuple[Pair, Pair | None]:
-    """Read each image's scan, and its stratum if given, from a table with a row for each image.
-
-    With images of `both` classes, the column truth tells which a row belongs to.
-    """
-    required = {"scan": SCAN_HEADERS} | ({"truth": ["truth"]} if both else {})
-    table = read_table(path, required, ["stratum"])
-    present = np.array(truth_column(table) if both else [True] * len(table))
-
-    def by_class(name: str) -> Pair:
-        labels = np.array(table.text(name))
-        return labels[~present if both else present], labels[present]
-
-    return by_class("scan"), by_class("stratum") if "stratum" in table else None

@@ -17,8 +17,8 @@ from fastobs.arrays import Array
 from fastobs.errors import InputError
 from fastobs.roc import intervals
 from fastobs.roc.sampling import Clusters, plain_df, satterthwaite, unit_terms
+from fastobs.scans.source import LEAST_SCANS
 
-LEAST_SCANS = 3
 # Past this noncentrality a central F with the same two moments is as good, and much quicker.
 _LARGE_NONCENTRALITY = 1e4
 # Past this, the covariance's inverse rests on directions that no scan has shown.

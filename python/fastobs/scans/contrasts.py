@@ -13,8 +13,8 @@ import numpy as np
 
 from fastobs.arrays import Array
 from fastobs.roc.intervals import critical_value
-from fastobs.scans.cases import Pair
 from fastobs.scans.estimates import Estimate
+from fastobs.scans.source import Pair
 
 MOST_REPEATS = 100_000
 _POWER_Z = 0.8416  # for a power of 80%

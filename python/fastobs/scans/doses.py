@@ -9,12 +9,13 @@ import numpy as np
 from fastobs.arrays import format_shape
 from fastobs.errors import InputError
 from fastobs.progress import track
-from fastobs.scans.cases import Pair
 from fastobs.scans.contrasts import Difference, Measured, Saving, difference, dose_saving
-from fastobs.scans.detection import Detection, detect, naming
+from fastobs.scans.detection import detect, naming
 from fastobs.scans.figures import roi_figure
 from fastobs.scans.independence import same_pattern, share_noise
 from fastobs.scans.layouts import Condition, ScanStudy, conditions_of
+from fastobs.scans.results import Detection
+from fastobs.scans.source import Pair
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,6 +101,8 @@ def measure_study(study: ScanStudy, seed: int) -> DoseResults:
                     diameter=study.diameter,
                     truth=study.truth,
                     absent_centers=study.absent_centers,
+                    slices=study.slices,
+                    absent_slices=study.absent_slices,
                     observers=study.observers,
                     options=study.observer_options,
                     known_signal=study.known_signal,
@@ -111,7 +114,7 @@ def measure_study(study: ScanStudy, seed: int) -> DoseResults:
                     seed=seed,
                 )
             if condition is reference:
-                picture = condition.name, roi_figure(found, absent, present)
+                picture = condition.name, roi_figure(found)
             scans = found.cases[0].scans
             if not condition.names_scans:
                 scans = _study_names(scans, found.probes, done)

@@ -1,27 +1,26 @@
 """A target's detectability: with unlimited training from fixed channels, or as trained here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fastobs import roc
 from fastobs.arrays import Array
-from fastobs.compute.solve import small_inverse
+from fastobs.compute.solve import SINGULAR
 from fastobs.errors import InputError
-from fastobs.moments.scatter import Moments
 from fastobs.roc import intervals, placements
-from fastobs.roc.sampling import as_clusters, spread
-from fastobs.scans.cases import Pair
+from fastobs.roc.sampling import Spread, as_clusters, spread
 from fastobs.scans.clustered import separation
-from fastobs.scans.splits import Split
+from fastobs.scans.source import Pair
+from fastobs.scans.splits import Batch
 
 # Where each ROI both teaches and is tested, the product of two ROIs' noise enters the result
 # twice, and the usual variance is up to this many times too small.
 _REUSE = 2.0
 
-# Trains on these ROIs, and returns the scores of all.
+# Trains on each row of masks (splits, ROIs), and returns every ROI's score in the same shape.
 Trainer = Callable[[Pair], Pair]
 
 
@@ -45,28 +44,50 @@ class Estimate:
     effects: Pair = field(repr=False)
 
 
-def _snr_effects(absent: Array, present: Array, snr: float) -> Pair:
-    """Values whose class means add up to the SNR's error, to first order."""
-    sd = math.sqrt((absent.var(ddof=1) + present.var(ddof=1)) / 2)
+def _row_counts(mask: Array) -> Array:
+    return np.array([np.count_nonzero(row) for row in mask])  # several times faster than by axis
+
+
+def _snrs(scores: Pair, tested: Pair) -> tuple[Array, Pair]:
+    """Each row's SNR, and over all rows, values whose class means are the SNRs' summed error."""
+    counts, tested = list(map(_row_counts, tested)), (1.0 * tested[0], 1.0 * tested[1])
+    means = [np.vecdot(*each) / n for *each, n in zip(scores, tested, counts, strict=True)]
+    centred = [(s - m[:, None]) * t for s, m, t in zip(scores, means, tested, strict=True)]
+    squares = [np.vecdot(values, values) for values in centred]
+    variance = (squares[0] / (counts[0] - 1) + squares[1] / (counts[1] - 1)) / 2
+    if not variance.all():
+        raise InputError("the observer's scores do not vary; use images with noise")
+    snrs = (means[1] - means[0]) / np.sqrt(variance)
     effects = []
-    for sign, scores in ((-1, absent), (1, present)):
-        z = (scores - scores.mean()) / sd
-        effects.append(sign * z - snr / 4 * (z * z - z @ z / len(z)))
-    return effects[0], effects[1]
+    for sign, values, mask, n, total in zip((-1, 1), centred, tested, counts, squares, strict=True):
+        # A score moves the SNR through its class's mean, and through its variance.
+        by_mean, by_variance = sign / np.sqrt(variance) / n, snrs / (4 * variance * n)
+        effect = by_mean @ values - by_variance @ values**2 + (by_variance * total / n) @ mask
+        effects.append(effect * mask.shape[1])
+    return snrs, (effects[0], effects[1])
 
 
-def hotelling_scores(outputs: Pair, train: Pair | None = None) -> Pair:
-    """Train the Hotelling observer on some of the channel outputs, and score them all."""
-    taught = (
-        outputs if train is None else [o.take(i, 0) for o, i in zip(outputs, train, strict=True)]
-    )
-    first, second = map(Moments.of_outputs, taught)
-    inverse = small_inverse((first.covariance + second.covariance) / 2)
-    weights = inverse.solve(second.mean - first.mean)
-    return outputs[0] @ weights, outputs[1] @ weights
+def hotelling_scores(outputs: Pair, train: Pair) -> Pair:
+    """A Trainer: the Hotelling observer on channel outputs, which serve every split."""
+    means, covariances, counts = [], [], list(map(_row_counts, train))
+    fewest = np.argmin(counts[0] + counts[1])
+    _require_images([n[fewest] for n in counts], outputs[0].shape[1], 2, "training ")
+    columns = [np.ascontiguousarray(values.T) for values in outputs]
+    for values, mask, n in zip(columns, train, counts, strict=True):
+        middle, weights = values.mean(axis=1), mask * (1 / n[:, None])
+        centred = values - middle[:, None]
+        shifts = weights @ centred.T
+        products = np.stack([weights @ (centred * channel).T for channel in centred], axis=1)
+        means.append(middle + shifts)
+        covariances.append(
+            (products - shifts[:, :, None] * shifts[:, None]) * (n / (n - 1))[:, None, None]
+        )
+    inverses = np.linalg.pinv(covariances[0] + covariances[1], SINGULAR, hermitian=True)
+    templates = np.vecdot(inverses, (means[1] - means[0])[:, None])
+    return templates @ columns[0], templates @ columns[1]
 
 
-def require_images(counts: Sequence[int], channels: int, spare: int, role: str = "") -> None:
+def _require_images(counts: Sequence[int], channels: int, spare: int, role: str = "") -> None:
     if sum(counts) < channels + spare:
         raise InputError(
             f"{channels} channels need {channels + spare} {role}images in all, and there are "
@@ -74,73 +95,70 @@ def require_images(counts: Sequence[int], channels: int, spare: int, role: str =
         )
 
 
+def _everything(scans: Pair) -> Pair:
+    return np.ones((1, len(scans[0])), bool), np.ones((1, len(scans[1])), bool)
+
+
 def unlimited(outputs: Pair, scans: Pair, level: float) -> Estimate:
     """What a CHO with these channels would reach, had it unlimited training."""
     counts = len(outputs[0]), len(outputs[1])
-    require_images(counts, outputs[0].shape[1], 4)
+    _require_images(counts, outputs[0].shape[1], 4)
     if clusters := as_clusters(scans, *counts):
         apart = separation(*outputs, clusters)
         snr2, (low, high), method = apart.snr2, apart.snr_limits(level), "by scan"
     else:
         exact = roc.cho_interval(*outputs, level=level)
         snr2, (low, high), method = exact.snr2, exact.snr_ci, "exact"
-    snr, scores = math.sqrt(max(snr2, 0)), hotelling_scores(outputs)
-    limits = roc.auc_from_snr(low), roc.auc_from_snr(high)
-    effects = _snr_effects(*scores, roc.snr(*scores))
+    snr, limits = math.sqrt(max(snr2, 0)), (roc.auc_from_snr(low), roc.auc_from_snr(high))
+    _, effects = _snrs(hotelling_scores(outputs, _everything(scans)), _everything(scans))
     return Estimate(roc.auc_from_snr(snr), limits, snr, (low, high), snr2, method, [], effects)
 
 
-def cross_validated(train: Trainer, folds: Sequence[Split], scans: Pair, level: float) -> Estimate:
+def cross_validated(train: Trainer, folds: Batch, scans: Pair, level: float) -> Estimate:
     """Score each ROI by an observer that has not seen its scan, and pool the scores."""
-    pooled = np.empty(len(scans[0])), np.empty(len(scans[1]))
-    first, learns = None, False
-    for fold in folds:
-        scores = train(fold.train)
-        # Each fold's observer has its own offset and scale.
-        middle = (scores[0].mean() + scores[1].mean()) / 2
-        scale = np.concatenate(scores).std() or 1.0
-        for target, values, tested in zip(pooled, scores, fold.test, strict=True):
-            target[tested] = (values[tested] - middle) / scale
-        first = scores[0] if first is None else first
-        learns |= not np.array_equal(first, scores[0])
-    everything = np.arange(len(pooled[0])), np.arange(len(pooled[1]))
-    estimate = _averaged([(pooled, everything)], scans, _REUSE if learns else 1.0, level)
+    scores = train(folds.train)
+    # Each fold's observer has its own offset and scale.
+    middle = (scores[0].mean(axis=1, keepdims=True) + scores[1].mean(axis=1, keepdims=True)) / 2
+    scale = np.hstack(scores).std(axis=1, keepdims=True).clip(1e-300)
+    absent, present = (
+        ((values - middle) / scale * tested).sum(axis=0, keepdims=True)
+        for values, tested in zip(scores, folds.test, strict=True)
+    )
+    learns = bool((scores[0] != scores[0][0]).any())
+    estimate = _averaged([((absent, present), _everything(scans))], scans, level, reused=learns)
     return replace(estimate, method="cross-validated", splits=[])
 
 
-def over_splits(train: Trainer, splits: Sequence[Split], scans: Pair, level: float) -> Estimate:
+def over_splits(train: Trainer, batches: Iterable[Batch], scans: Pair, level: float) -> Estimate:
     """The mean of each split's test AUC and SNR."""
-    tests = []
-    for split in splits:
-        scores = train(split.train)
-        tests.append(((scores[0][split.test[0]], scores[1][split.test[1]]), split.test))
-    return _averaged(tests, scans, _REUSE if len(splits) > 1 else 1.0, level)
+    tests = ((train(batch.train), batch.test) for batch in batches)
+    return _averaged(tests, scans, level, reused=False)
 
 
 def _averaged(
-    tests: Sequence[tuple[Pair, Pair]], scans: Pair, inflation: float, level: float
+    tests: Iterable[tuple[Pair, Pair]], scans: Pair, level: float, *, reused: bool
 ) -> Estimate:
-    """Average tests, each of scores and their ROIs' indices, and add up each ROI's part in them."""
+    """Average tests, given in batches of scores and masks, and add up each ROI's part in them."""
     counts = len(scans[0]), len(scans[1])
     auc_effects, snr_effects = ((np.zeros(counts[0]), np.zeros(counts[1])) for _ in range(2))
-    each = []
-    for scores, indices in tests:
-        placed, snr = placements.in_case_order(*scores), roc.snr(*scores)
-        if not math.isfinite(snr) or not (np.ptp(scores[0]) or np.ptp(scores[1])):
-            raise InputError("the observer's scores do not vary; use images with noise")
-        each.append({"auc": placed.auc, "snr": snr})
-        for totals, effects in (
-            (auc_effects, placed[1:]),
-            (snr_effects, _snr_effects(*scores, snr)),
-        ):
-            for total, values, where in zip(totals, effects, indices, strict=True):
-                total[where] += values * (len(total) / len(values) / len(tests))
+    each, units = [], 0
+    for scores, tested in tests:
+        snrs, effects = _snrs(scores, tested)
+        for total, values in zip(snr_effects, effects, strict=True):
+            total += values
+        for row, snr in enumerate(snrs.tolist()):
+            where = [mask[row].nonzero()[0] for mask in tested]
+            placed = placements.in_case_order(scores[0][row][where[0]], scores[1][row][where[1]])
+            for total, values, indices in zip(auc_effects, placed[1:], where, strict=True):
+                total[indices] += values * (len(total) / len(values))
+            each.append({"auc": placed.auc, "snr": snr})
+            units += min(map(len, where))
     auc, snr = (sum(test[name] for test in each) / len(each) for name in ("auc", "snr"))
     clusters = as_clusters(scans, *counts)
+    factor = (_REUSE if reused or len(each) > 1 else 1) / len(each) ** 2
     auc_error, snr_error = (spread(*effects, clusters) for effects in (auc_effects, snr_effects))
-    tested = min(len(where) for _, indices in tests[:1] for where in indices)
-    units = min(auc_error.units, tested * len(tests))
-    widened = auc_error._replace(variance=inflation * auc_error.variance, units=units)
-    se, df = math.sqrt(inflation * snr_error.variance), min(snr_error.df, 2 * units - 2)
-    ci, snr_ci = intervals.of_share(auc, widened, level), intervals.wald(snr, se, level, df)
+    units = min(auc_error.units, units)
+    ci = intervals.of_share(auc, Spread(factor * auc_error.variance, auc_error.df, units), level)
+    se, df = math.sqrt(factor * snr_error.variance), min(snr_error.df, 2 * units - 2)
+    snr_ci = intervals.wald(snr, se, level, df)
     return Estimate(auc, ci, snr, snr_ci, snr * abs(snr), "splits", each, snr_effects)

@@ -6,9 +6,9 @@ from matplotlib.patches import Rectangle
 
 from fastobs.arrays import Array, to_host
 from fastobs.images.roi import Roi
-from fastobs.images.sets import Images, ImageSet, as_images
+from fastobs.images.sets import ImageSet
 from fastobs.report.figures import literal
-from fastobs.scans.detection import Detectability
+from fastobs.scans.results import Detectability
 
 _MOST_SLICES = 6
 
@@ -20,13 +20,14 @@ def _mean(images: ImageSet) -> Array:
     return np.reshape(total / len(images), images.image_shape)
 
 
-def roi_figure(result: Detectability, absent: Images | None, present: Images) -> Figure:
+def roi_figure(result: Detectability) -> Figure:
     """The ROIs on the mean difference image, or on the mean image if there are no absent ones."""
     from scipy.ndimage import gaussian_filter
 
-    image, title = _mean(as_images(present)), "Mean image"
-    if absent is not None and absent is not present:
-        image, title = image - _mean(as_images(absent)), "Mean present − mean absent"
+    absent, present = result.source[:2]
+    image, title = _mean(present), "Mean image"
+    if absent is not present:
+        image, title = image - _mean(absent), "Mean present − mean absent"
     cases = result.cases
     inside = np.concatenate([image[each.roi.slices].ravel() for each in cases])
     middle = float(np.median(inside))

@@ -12,8 +12,9 @@ from fastobs import roc
 from fastobs.arrays import Array, Shape
 from fastobs.errors import InputError
 from fastobs.roc.sampling import as_clusters
-from fastobs.scans.cases import Cases, Pair
+from fastobs.scans.cases import Cases
 from fastobs.scans.clustered import separation
+from fastobs.scans.source import Pair, count_scans
 
 # Independent images pass this z-score in one set of 2,000, which then gets a wider interval.
 _EVIDENT = 3.3
@@ -35,7 +36,7 @@ class PlaceTest:
 
 def _frame(outputs: Array) -> Array:
     """Centred outputs with orthonormal columns, turned as little as can be."""
-    centred = outputs - outputs.mean(axis=0)
+    centred = outputs - np.ones(len(outputs)) @ outputs / len(outputs)
     powers, axes = np.linalg.eigh(centred.T @ centred)
     kept = powers > 1e-12 * powers[-1]
     return centred @ (axes[:, kept] / np.sqrt(powers[kept]) @ axes[:, kept].T)  # type: ignore[no-any-return]
@@ -62,8 +63,8 @@ def same_pattern(first: Array, second: Array) -> bool:
 
 def refuse_repeats(probes: Pair) -> None:
     outputs = np.concatenate(probes)
-    order = np.argsort(outputs[:, 0])
-    ties = np.flatnonzero(np.diff(outputs[order, 0]) == 0)
+    ties = np.flatnonzero(np.diff(np.sort(outputs[:, 0])) == 0)
+    order = np.argsort(outputs[:, 0]) if ties.size else ties
     if twins := [i for i in ties if np.array_equal(outputs[order[i]], outputs[order[i + 1]])]:
         m = len(probes[0])
         first, second = (
@@ -83,13 +84,13 @@ def regrouped(cases: list[Cases], probes: list[Pair], *, known: bool) -> tuple[P
         [_frame(run) for run in (*np.split(first, len(each.absent_places)), second)]
         for each, (first, second) in zip(cases, probes, strict=True)
     ]
-    notes, apart = [], not np.isin(absent[:1], present).any()
+    notes, apart = [], not (present == absent[0]).any()
     if not known and _correlate((run[1:], run[:-1]) for run in itertools.chain(*runs)):
         first, second = (_in_blocks(labels) for labels in (absent, present))
         absent, present = first, second + (len(first) if apart else 0)
         notes.append(
             f"Neighbouring images are correlated, as slices of one scan are, so they count as "
-            f"{len(set(first))} absent and {len(set(second))} present blocks. Give the images "
+            f"{count_scans(first)} absent and {count_scans(second)} present blocks. Give the images "
             "per scan for a better interval."
         )
     if apart and same_pattern(absent, present) and _correlate((r[0], r[-1]) for r in runs):

@@ -14,7 +14,8 @@ from fastobs.errors import InputError, unknown_name
 from fastobs.files import PathLike, read_toml
 from fastobs.images.opening import open_images
 from fastobs.images.sets import ImageSet
-from fastobs.scans.cases import SCAN_HEADERS, Joined, Pair
+from fastobs.scans.cases import Joined
+from fastobs.scans.source import SCAN_HEADERS, Pair
 from fastobs.scans.targets import truth_column
 from fastobs.settings import OneOrMore, Settings
 from fastobs.tables import read_table
@@ -37,6 +38,8 @@ class ScanStudy(Settings):
     size: Annotated[tuple[int, ...], OneOrMore] | None = None
     diameter: float | None = None
     absent_centers: tuple[tuple[int, ...], ...] = ()
+    slices: tuple[int, int] | None = None
+    absent_slices: tuple[int, int] | None = None
     observers: Annotated[tuple[str, ...], OneOrMore] = ("cho-lg",)
     observer_options: dict[str, Any] = Field(default_factory=dict, alias="set")
     known_signal: bool = False

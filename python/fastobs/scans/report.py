@@ -13,9 +13,9 @@ from matplotlib.ticker import NullLocator
 from fastobs.report.figures import literal
 from fastobs.report.page import Page
 from fastobs.scans.contrasts import MOST_REPEATS, Saving
-from fastobs.scans.detection import METHODS, with_interval
 from fastobs.scans.doses import Compared, DoseResults, Point
 from fastobs.scans.layouts import ScanStudy
+from fastobs.scans.results import METHODS, with_interval
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

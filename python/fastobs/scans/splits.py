@@ -1,7 +1,7 @@
 """Splits into training and test ROIs. A scan's ROIs stay on one side."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,16 +10,19 @@ import numpy as np
 from fastobs.arrays import Array
 from fastobs.errors import InputError
 from fastobs.files import PathLike
-from fastobs.scans.cases import Cases, Pair
+from fastobs.roc.sampling import as_clusters
+from fastobs.scans.cases import Cases
+from fastobs.scans.source import Pair
 from fastobs.tables import read_text
 
 MOST_SPLITS = 1000
 FOLDS = 10
+_ROIS_IN_BATCH = 2**16
 Splits = int | PathLike | Sequence[Mapping[str, Sequence[int]]]
 
 
-class Split(NamedTuple):
-    """Indices of the absent and of the present ROIs."""
+class Batch(NamedTuple):
+    """Several splits, as masks (splits, ROIs) of the absent and of the present ROIs."""
 
     train: Pair
     test: Pair
@@ -54,12 +57,8 @@ class Dealer:
         return of_rois[: self._absent], of_rois[self._absent :]
 
 
-def _split(parts: Pair, tested: int) -> Split:
-    train, test = (
-        (np.flatnonzero(side(parts[0], tested)), np.flatnonzero(side(parts[1], tested)))
-        for side in (np.not_equal, np.equal)
-    )
-    return Split(train, test)
+def _testing(absent: Array, present: Array) -> Batch:
+    return Batch((~absent, ~present), (absent, present))
 
 
 def _dealer(cases: Cases, seed: int) -> Dealer:
@@ -72,54 +71,62 @@ def _dealer(cases: Cases, seed: int) -> Dealer:
     return dealer
 
 
-def folds(cases: Cases, seed: int) -> list[Split]:
+def folds(cases: Cases, seed: int) -> Batch:
     """Up to ten splits that test each ROI once."""
     dealer = _dealer(cases, seed)
     count = min(FOLDS, dealer.fewest)
-    parts = dealer.deal(count)
-    return [_split(parts, part) for part in range(count)]
+    return _testing(*(parts == np.arange(count)[:, None] for parts in dealer.deal(count)))
 
 
-def make_splits(cases: Cases, splits: Splits, seed: int) -> list[Split]:
+def make_splits(cases: Cases, splits: Splits, seed: int) -> Iterator[Batch]:
     """So many random halves, or the listed image indices, which serve both classes."""
     if isinstance(splits, str | Path):
         try:
             splits = json.loads(read_text(splits))
         except json.JSONDecodeError as error:
             raise InputError(f"{splits} is not JSON: {error}; correct it") from None
-    if isinstance(splits, int | np.integer):
-        _check_count(splits)
-        dealer = _dealer(cases, seed)
-        return [_split(dealer.deal(2), 1) for _ in range(splits)]
-    if not isinstance(splits, Sequence):
+    if not isinstance(splits, int | np.integer | Sequence):
         raise InputError('expected the splits as a list of {"train": [...], "test": [...]}')
-    _check_count(len(splits))
-    return [_listed(cases, number, split) for number, split in enumerate(splits)]
-
-
-def _check_count(count: int) -> None:
+    count = len(splits) if isinstance(splits, Sequence) else splits
     if not 1 <= count <= MOST_SPLITS:
         raise InputError(f"there are {count} splits; give from 1 to {MOST_SPLITS:,}")
+    step = max(1, _ROIS_IN_BATCH // sum(cases.counts))
+    batches = [range(count)[start : start + step] for start in range(0, count, step)]
+    if isinstance(splits, Sequence):
+        return (_listed(cases, numbers, splits) for numbers in batches)
+    dealer = _dealer(cases, seed)
+    halves = (zip(*(dealer.deal(2) for _ in numbers), strict=True) for numbers in batches)
+    return (_testing(*(np.array(parts, bool) for parts in both)) for both in halves)
 
 
-def _listed(cases: Cases, number: int, split: Any) -> Split:
+def _listed(cases: Cases, numbers: range, splits: Sequence[Any]) -> Batch:
     sizes = [len(labels) for labels in cases.scans]
-    sides: list[Array] = []
-    for name in ("train", "test"):
-        listed = split.get(name) if isinstance(split, Mapping) else None
-        valid = isinstance(listed, Sequence | np.ndarray) and all(
-            isinstance(index, int | np.integer) and 0 <= index < min(sizes) for index in listed
-        )
-        if listed is None or not valid or not 2 <= len(set(listed)) == len(listed):
-            raise InputError(
-                f"split {number} needs a list {name!r} of two or more different image indices "
-                f"from 0 to {min(sizes) - 1}; correct it"
-            )
-        sides.append(np.asarray(listed))
-    trained, tested = (np.concatenate([labels[side] for labels in cases.scans]) for side in sides)
-    if np.isin(tested, trained).any():
+    masks = np.zeros((2, len(numbers), max(sizes)), bool)
+    for name, side in zip(Batch._fields, masks, strict=True):
+        for number, mask in zip(numbers, side, strict=True):
+            split = splits[number]
+            if not (isinstance(split, Mapping) and _mark(mask[: min(sizes)], split.get(name))):
+                raise InputError(
+                    f"split {number} needs a list {name!r} of two or more different image indices "
+                    f"from 0 to {min(sizes) - 1}; correct it"
+                )
+    images = both = np.concatenate([masks[..., :size] for size in sizes], axis=-1)
+    if clusters := as_clusters(cases.scans, *sizes):
+        codes = np.concatenate([clusters.absent, clusters.present])
+        both = np.array([[np.bincount(codes, row) > 0 for row in side] for side in images])
+    if (leaks := np.flatnonzero((both[0] & both[1]).any(axis=1))).size:
         raise InputError(
-            f"split {number} has images of one scan on both sides; keep each scan on one"
+            f"split {numbers[leaks[0]]} has images of one scan on both sides; keep each scan on one"
         )
-    starts = sizes[0] * np.arange(len(cases.absent_places))[:, None]
-    return Split(*(((starts + side).ravel(), side) for side in sides))
+    return Batch(*(cases.of_rois((side[:, : sizes[0]], side[:, sizes[0] :])) for side in images))
+
+
+def _mark(mask: Array, listed: Any) -> bool:
+    """Set the listed indices, and say whether they are two or more different, valid ones."""
+    try:
+        indices = np.asarray(listed)
+        mask[indices] = True
+    except (IndexError, ValueError):
+        return False
+    whole = indices.ndim == 1 and indices.dtype.kind in "iu"
+    return whole and 2 <= np.count_nonzero(mask) == len(indices) and indices.min() >= 0

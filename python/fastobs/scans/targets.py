@@ -164,18 +164,15 @@ def _sides(table: Table, index: int, cell: str) -> Shape | None:
     return tuple(map(int, parts)) if cell else None
 
 
-def read_truth(truth: ArrayLike | PathLike, shape: Shape | None = None) -> Array:
-    """A ground-truth image from an array or a file, checked against the images' shape."""
+def read_truth(truth: ArrayLike | PathLike) -> Array:
+    """A ground-truth image from an array or a file."""
     if isinstance(truth, str | Path):
         from fastobs.readers import read_array
 
         truth = read_array(truth)
     image = np.squeeze(as_finite(truth, "the ground truth"))
-    if image.ndim not in (2, 3) or image.shape != (shape or image.shape):
-        raise InputError(
-            f"the ground truth is {format_shape(image.shape)}; give one noise-free image"
-            + (f" of {format_shape(shape)}, as the scans are" if shape else "")
-        )
+    if image.ndim not in (2, 3):
+        raise InputError(f"the ground truth is {format_shape(image.shape)}; give one image")
     return image
 
 
