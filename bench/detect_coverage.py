@@ -148,7 +148,7 @@ def rows() -> Iterator[tuple[str, Callable[[float, int], float]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trials", nargs="?", type=int, default=1000)
+    parser.add_argument("trials", nargs="?", type=int, default=500)
     parser.add_argument("--only", default="", help="run the rows whose names hold this text")
     arguments = parser.parse_args()
     print("| design | " + " | ".join(f"SNR {snr:g}" for snr in SNRS) + " |\n" + "|---" * 4 + "|")

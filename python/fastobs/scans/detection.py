@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +107,7 @@ def detect(
                         places[each.target.name] = test
     notes += _warnings(results, places)
     drew = any(result.method in ("splits", "cross-validated") for result in results)
+    drew |= not all(isinstance(observer, FixedChannels) for observer in chosen)
     return Detectability(
         results, notes, places, level, seed if drew else None, source, cases, probes
     )
@@ -153,7 +154,8 @@ def _targets(
 
 
 def _observers(observers: Observers, options: Mapping[str, Any]) -> list[Observer]:
-    listed = [observers] if isinstance(observers, str | Observer) else list(observers)
+    given = [observers] if isinstance(observers, str | Observer) else list(observers)
+    listed = [each for i, each in enumerate(given) if each not in given[:i]]
     takes = {name: observer_options(name) for name in listed if isinstance(name, str)}
     known = {option for fields in takes.values() for option in fields}
     if unknown := [option for option in options if option not in known]:
@@ -164,7 +166,7 @@ def _observers(observers: Observers, options: Mapping[str, Any]) -> list[Observe
         make_observer(each, **{name: options[name] for name in options if name in takes[each]})
         if isinstance(each, str)
         else each
-        for each in dict.fromkeys(listed)
+        for each in listed
     ]
 
 
@@ -208,13 +210,15 @@ class _Job:
     probe: Pair
     signal: Array | None
     seed: int
+    chosen: dict[str, list[Any]] = field(default_factory=dict)  # open options, in each training
 
     def run(self, splits: Splits | None, level: float) -> Detection:
         cases, scans = self.cases, self.cases.of_rois(self.cases.scans)
+        defaults = {name: each.default for name, each in self.observer.option_fields().items()}
         details = {
             name: value
             for name, value in self.observer.options().items()
-            if isinstance(value, int | float | str) and value != self._default(name)
+            if isinstance(value, int | float | str) and value != defaults.get(name)
         }
         parts = None if splits is None else make_splits(cases, splits, self.seed)
         if outputs := self._fixed_outputs():
@@ -236,11 +240,8 @@ class _Job:
             observer=self.observer.name,
             images=cases.counts,
             scans=(count_scans(cases.scans[0]), count_scans(cases.scans[1])),
-            details=details,
+            details=details | self.chosen,
         )
-
-    def _default(self, option: str) -> Any:
-        return self.observer.option_fields()[option].default
 
     def _fixed_outputs(self) -> Pair | None:
         """The channel outputs, if the observer is a plain CHO whose channels owe these nothing."""
@@ -261,5 +262,8 @@ class _Job:
                 taught = images[0][absent].cached(), images[1][present].cached()
                 self.observer.fit(*taught, signal=self.signal, seed=self.seed)
                 scores[0][row], scores[1][row] = map(self.observer.scores, images)
+                for name, value in self.observer.options().items():
+                    if value is None and name in self.observer.details:
+                        self.chosen.setdefault(name, []).append(self.observer.details[name])
                 advance(1)
         return scores

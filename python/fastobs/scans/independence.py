@@ -90,8 +90,8 @@ def regrouped(cases: list[Cases], probes: list[Pair], *, known: bool) -> tuple[P
         absent, present = first, second + (len(first) if apart else 0)
         notes.append(
             f"Neighbouring images are correlated, as slices of one scan are, so they count as "
-            f"{count_scans(first)} absent and {count_scans(second)} present blocks. Give the images "
-            "per scan for a better interval."
+            f"{count_scans(first)} absent and {count_scans(second)} present blocks. Give the "
+            "images per scan for a better interval."
         )
     if apart and same_pattern(absent, present) and _correlate((r[0], r[-1]) for r in runs):
         present = absent

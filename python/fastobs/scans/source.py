@@ -51,7 +51,7 @@ class Source(NamedTuple):
         return Source(sets[0], sets[1], part(self.scans), strata, self.known)
 
     def sliced(self, slices: Sequence[int] | None, absent_slices: Sequence[int] | None) -> "Source":
-        """Keep some slices of each scan, counted from 0. The absent ones are by default the same."""
+        """Keep some slices of each scan, from 0. The absent ones are by default the same."""
         if slices is None and absent_slices is None:
             return self
         kept = [

@@ -129,4 +129,4 @@ def _mark(mask: Array, listed: Any) -> bool:
     except (IndexError, ValueError):
         return False
     whole = indices.ndim == 1 and indices.dtype.kind in "iu"
-    return whole and 2 <= np.count_nonzero(mask) == len(indices) and indices.min() >= 0
+    return whole and 2 <= int(np.count_nonzero(mask)) == len(indices) and bool(indices.min() >= 0)

@@ -22,17 +22,13 @@ _SAVINGS = "dose_savings.csv"
 _Table = tuple[list[str], list[list[Any]]]
 
 
-def run_scan_study(
-    source: PathLike, folder: PathLike, *, seed: int | None = None, force: bool = False
-) -> Path:
+def run_scan_study(source: PathLike, folder: PathLike, *, force: bool = False) -> Path:
     """Measure LCD_CT's folders, a manifest or a study file, and return the report's path."""
     # Every study's source is looked at by this module, so it stays light until one is its own.
     from fastobs.scans.doses import measure_study
     from fastobs.scans.report import write_report
 
     study = load_scan_study(source)
-    if seed is not None:
-        study = study.replace(seed=seed)
     settings = json.loads(json.dumps(study.recipe(), default=str))
     with open_folder(folder, force=force) as output:
         earlier = output.record
