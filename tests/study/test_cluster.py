@@ -10,6 +10,7 @@ import pytest
 
 import fastobs as fo
 from fastobs.report.study import run_study
+from fastobs.study.cells import Worker
 from fastobs.study.cluster import cluster_covariance
 from fastobs.study.plan import plan_study
 
@@ -59,8 +60,13 @@ def test_numbers_equal_the_local_ones_though_a_worker_dies(
 
 def test_workers_get_no_pixels(tmp_path):
     fo.save_dataset(tmp_path / "data.h5", *fo.simulate("lumpy-ske", 50, seed=1))
-    tasks = ["lumpy-ske", {"dataset": tmp_path / "data.h5"}]
+    np.save(tmp_path / "own.npy", fo.load_task("lumpy-ske").sample(100, seed=1)[0])
+    own = {"kind": "images", "images": str(tmp_path / "own.npy")}
+    tasks = [{"base": "lumpy-ske", "background": own}, {"dataset": tmp_path / "data.h5"}]
     plan = plan_study({"tasks": tasks, "observers": "npw", "train_pairs": 30, "test_pairs": 20})
-    assert max(len(pickle.dumps(cell)) for cell in plan.cells) < 100_000  # 100 images: 1.6 MB
+    assert max(len(pickle.dumps(cell)) for cell in plan.cells) < 4096
+    received = pickle.loads(pickle.dumps(plan.cells[-1]))
+    fo.save_dataset(tmp_path / "data.h5", *fo.simulate("lumpy-ske", 50, seed=2), force=True)
+    assert "differ on a worker" in Worker().run(received)["error"]
     with pytest.raises(fo.InputError, match="not pixels"):
         cluster_covariance(np.zeros((4, 2, 2)), "unused")

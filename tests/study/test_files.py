@@ -90,3 +90,26 @@ def test_mistakes(study, tmp_path, old, new, message):
     study.write_text(study.read_text().replace(old, new))
     with pytest.raises(fo.InputError, match=message):
         run_study(study, tmp_path / "out")
+
+
+def test_own_backgrounds_processing_and_a_signal_file_beside_the_study(study, tmp_path):
+    (tmp_path / "shift.py").write_text("def away(images):\n    return images[..., ::-1, :]\n")
+    np.save(tmp_path / "signal.npy", np.pad([[1.0]], [(2, 21), (2, 21)]))
+    study.write_text(
+        """
+        observers = { name = "npw", signal = "signal.npy" }
+        train_pairs = 20
+        test_pairs = 50
+        fit = "none"
+        show = []
+        sweep.processing = ["none", "shift.py:away"]
+        [tasks]
+        shape = [24, 24]
+        background = { kind = "images", images = "absent.npy" }
+        signal = { amplitude = 20, sd = 1, center = [2, 2] }
+        noise.sd = 1
+        """
+    )
+    plain, flipped = run_study(study, tmp_path / "out", seed=1).summary
+    assert (plain["auc"], flipped["basis"]) == (1, "3 splits")
+    assert flipped["auc"] == pytest.approx(0.5, abs=0.2)

@@ -51,7 +51,7 @@ def _protocol(grid: Grid) -> str:
         sentences.append("“All pairs” counts every pair that an observer was given.")
     elif any(cell.train_pairs for cell in cells):
         sentences.append("Every image that an observer saw counts toward its training size.")
-    if any(cell.source.task is None for cell in cells):
+    if any(cell.source.pairs for cell in cells):
         sentences.append("Repeats split the same images anew, and the intervals allow for that.")
     if any(len(point.cells) == 1 and point.train_pairs for point in grid.points):
         sentences.append("With one repeat, an interval leaves out the luck of training.")

@@ -1,6 +1,8 @@
 """A study's images: samples, their parts, views of them, channels and reconstructions."""
 
+import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from matplotlib.figure import Figure
 from fastobs.arrays import LABELS, Array, to_host
 from fastobs.channels.selection import select_channels
 from fastobs.images.sets import ImageSet
+from fastobs.images.simulated import SimulatedImages
 from fastobs.moments.scatter import project
 from fastobs.moments.training import Training
 from fastobs.report.figures import Tile, montage
@@ -16,6 +19,7 @@ from fastobs.study.methods import make_view
 from fastobs.study.plan import Grid, Plan, Point, Setting, described
 from fastobs.study.results import StudyResult
 from fastobs.study.sources import Pair, derived_seed
+from fastobs.tasks.exact import NoClosedForm
 
 _SAMPLES = 3
 
@@ -51,15 +55,21 @@ def samples(plan: Plan, settings: list[Setting]) -> Figure:
     )
 
 
+def _mean_signal(setting: Setting) -> Array | None:
+    with suppress(NoClosedForm):
+        if (task := setting.source.task) and (signal := task.mean_signal()).any():
+            return signal
+    return None
+
+
 def parts(plan: Plan, settings: list[Setting]) -> Figure | None:
-    """The mean signal, one background, its noise, and their sum."""
+    """The mean signal, one background, its noise, and their sum, for tasks that are such a sum."""
     rows = {}
     for setting in settings:
-        if task := setting.source.task:
-            noisy, clean = (
-                to_host(task.sample(1, plan.seed, noise=noise)[0][0]) for noise in (True, False)
-            )
-            signal = task.mean_signal()
+        absent = _images(plan, setting)[0]
+        if absent.origin and (signal := _mean_signal(setting)) is not None:
+            noiseless = SimulatedImages(dataclasses.replace(absent.origin, noise=False), 1)
+            noisy, clean = _first(absent, 1)[0], _first(noiseless)[0]
             images = {"mean signal": signal, "background": clean, "noise": noisy - clean}
             images["sum"] = noisy + signal
             rows[setting.name] = [_grey(title, image) for title, image in images.items()]
@@ -117,6 +127,6 @@ def reconstructions(result: StudyResult, setting: Setting, points: list[Point]) 
             rows = stack.reshape(len(stack), -1)
             tiles.append(_grey(point.name, (rows @ image.ravel() @ rows).reshape(image.shape)))
     given = [_grey("present image", image)]
-    if task := setting.source.task:
-        given.append(_grey("mean signal", task.mean_signal()))
+    if (signal := _mean_signal(setting)) is not None:
+        given.append(_grey("mean signal", signal))
     return montage({setting.name: given + tiles}, side=1.7) if tiles else None

@@ -21,7 +21,7 @@ from fastobs.moments.scatter import project
 from fastobs.moments.training import Training
 from fastobs.observers.base import Observer
 from fastobs.settings import digest_of
-from fastobs.study.methods import Method
+from fastobs.study.methods import Method, known_signal
 from fastobs.study.sources import Pair, Source, derived_seed
 from fastobs.tasks.base import Task
 from fastobs.tasks.exact import NoClosedForm
@@ -89,7 +89,7 @@ class Workbench:
     """
 
     def __init__(self, cell: Cell) -> None:
-        self.key = cell.images_key
+        self.key, self.source = cell.images_key, cell.source
         self._split = cell.source.split(cell.seed, cell.validation_pairs, cell.test_pairs)
         self._pool: Pair | None = None
         self._trainings: dict[int, Training] = {}
@@ -125,7 +125,8 @@ class Workbench:
 
 def _training_for(cell: Cell, bench: Workbench) -> Training:
     method = cell.method
-    signal = None if method.signal is None else method.signal.ravel()
+    known = known_signal(method.protocol.signal, bench.source)
+    signal = None if known is None else known.ravel()
     if method.signal_pairs:
         signal = bench.training(method.signal_pairs).difference
     return dataclasses.replace(
@@ -152,7 +153,7 @@ def _exact_values(observer: Observer, task: Task | None) -> Outcome:
 
 
 def _measure(cell: Cell, observer: Observer, bench: Workbench) -> Outcome:
-    values = _exact_values(observer, cell.source.task)
+    values = _exact_values(observer, bench.source.task)
     if not cell.test_pairs:
         if not values:
             raise InputError(f"{observer.name} has no exact AUC here; give test_pairs a number")
@@ -191,7 +192,7 @@ def _aucs_without_each(channels: Array, training: Training, test: Pair) -> list[
 
 
 def _compute(cell: Cell, bench: Workbench) -> Outcome:
-    observer: Any = cell.method.observer(cell.seed)
+    observer: Any = cell.method.observer(bench.source, cell.seed)
     training = _training_for(cell, bench) if cell.train_pairs else None
     if training:
         observer.fit_training(training)

@@ -12,6 +12,7 @@ from pydantic import Field, StrictBool, StrictInt, field_validator
 from fastobs.arrays import Array, as_finite
 from fastobs.channels.base import ChannelSet
 from fastobs.errors import InputError
+from fastobs.named import from_folder, named_file
 from fastobs.observers.base import Observer
 from fastobs.observers.factory import make_observer, observer_class, observer_options
 from fastobs.readers import read_array
@@ -32,10 +33,10 @@ class Protocol(Settings):
     @classmethod
     def _check_signal(cls, signal: Any) -> Any:
         is_count = type(signal) is int and 2 <= signal <= MOST_PAIRS
-        if not (is_count or isinstance(signal, Path) or str(signal) in ("estimated", "task")):
+        is_file = isinstance(signal, str | Path) and Path(signal).suffix
+        if not (is_count or is_file or str(signal) in ("estimated", "task")):
             raise ValueError(
-                'expected "estimated", "task", a number of pairs or a file that exists, '
-                f"got {signal!r:.60}"
+                f'expected "estimated", "task", a number of pairs or a file, got {signal!r:.60}'
             )
         return signal
 
@@ -47,7 +48,6 @@ class Method:
     name: str
     options: dict[str, Any]
     protocol: Protocol
-    signal: Array | None  # a known signal
     needs_training: bool
     digest: str
 
@@ -56,29 +56,11 @@ class Method:
         """The training pairs that the signal is estimated from, if that is set apart; else 0."""
         return self.protocol.signal if isinstance(self.protocol.signal, int) else 0
 
-    def observer(self, seed: int = 0) -> Observer:
-        seeds = open_seeds(self.options, observer_options(self.name), seed)
-        return make_observer(self.name, **self.options, **seeds)
+    def observer(self, source: Source, seed: int = 0) -> Observer:
+        return _observer(self.name, self.options, source, seed)
 
 
-def open_seeds(options: Mapping[str, Any], takes: Mapping[str, Any], seed: int) -> dict[str, int]:
-    """Values for the seed options left unset, which would otherwise be fresh in every run."""
-    given = {name.rpartition(".")[2] for name in options}
-    names = [name for name in takes if name.rpartition("_")[2] == "seed" and name not in given]
-    return {name: derived_seed(seed, name) for name in names}
-
-
-def with_files(options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Turn the options that name a file, relative to the study's folder, into full paths."""
-    return {
-        name: folder / value
-        if isinstance(value, str | Path) and Path(value).suffix and (folder / value).is_file()
-        else value
-        for name, value in options.items()
-    }
-
-
-def with_task(
+def _with_task(
     options: Mapping[str, Any], takes: Mapping[str, Any], source: Source, name: str
 ) -> dict[str, Any]:
     """Hand over the source's task where it is required, or asked for with `task = true`."""
@@ -92,6 +74,14 @@ def with_task(
                 raise InputError(f"{name} needs a task, and {source.name} is files; set its task")
             given[key] = source.task
     return given
+
+
+def _observer(name: str, options: Mapping[str, Any], source: Source, seed: int) -> Observer:
+    takes, given = observer_options(name), {key.rpartition(".")[2] for key in options}
+    # Left unset, these would be fresh in every run.
+    unset = [key for key in takes if key.rpartition("_")[2] == "seed" and key not in given]
+    seeds = {key: derived_seed(seed, key) for key in unset}
+    return make_observer(name, **_with_task(options, takes, source, name), **seeds)
 
 
 def _outside_code(name: str) -> list[str]:
@@ -108,11 +98,12 @@ def _outside_code(name: str) -> list[str]:
     return sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file())
 
 
-def _known_signal(signal: Any, source: Source) -> Array | None:
-    if isinstance(signal, Path):
-        return as_finite(read_array(signal), "signal", source.shape)
-    if signal != "task":
+def known_signal(signal: Any, source: Source) -> Array | None:
+    """The image that a protocol's `signal` stands for, unless it is to be estimated."""
+    if signal == "estimated" or isinstance(signal, int):
         return None
+    if signal != "task":
+        return as_finite(read_array(named_file(signal)), "signal", source.shape)
     if source.task is None:
         raise InputError(f'signal = "task" needs a simulated task; give {source.name} a file')
     return source.task.mean_signal()
@@ -120,27 +111,25 @@ def _known_signal(signal: Any, source: Source) -> Array | None:
 
 def make_method(name: str, settings: Mapping[str, Any], source: Source, folder: Path) -> Method:
     """Check an observer's name and options against a source, before any work."""
-    options = with_files(settings, folder)
+    options = from_folder(settings, folder)
     protocol = Protocol(
         **{key: options.pop(key) for key in Protocol.model_fields if key in options}
     )
-    takes = observer_options(name)
-    options = with_task(options, takes, source, name)
     try:
-        observer = make_observer(name, **options, **open_seeds(options, takes, 0))
+        observer = _observer(name, options, source, 0)
     except InputError as error:
         lists = [key for key in options if isinstance(options[key], list) and key in str(error)]
         hint = f"; to try each value, write grid.{lists[0]}" if lists else ""
         raise InputError(f"{error}{hint}") from None
     if protocol.drop_channels and not hasattr(type(observer), "channels"):
         raise InputError(f"{name} has no channels; leave out drop_channels")
-    signal = _known_signal(protocol.signal, source)
+    signal = known_signal(protocol.signal, source)
     decisive = [name, observer.recipe(), _outside_code(name), protocol.recipe(), signal]
-    return Method(name, options, protocol, signal, observer.needs_training, digest_of(decisive))
+    return Method(name, options, protocol, observer.needs_training, digest_of(decisive))
 
 
 def make_view(item: Mapping[str, Any], source: Source, folder: Path) -> ChannelSet:
     """The channel set that an item of `views` names."""
-    options = with_files(item, folder)
+    options = from_folder(item, folder)
     cls: type[ChannelSet] = CHANNELS.load(name := options.pop("name", ""))
-    return cls(**with_task(options, cls.option_fields(), source, name))
+    return cls(**_with_task(options, cls.option_fields(), source, name))

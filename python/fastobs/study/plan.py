@@ -164,7 +164,7 @@ def _label(name: str, entry: Entry, experiment: Experiment) -> str:
 
 
 def _check_exact(source: Source, method: Method) -> None:
-    cls = type(method.observer())
+    cls = type(method.observer(source))
     if not (source.bound and (issubclass(cls, LinearObserver) or hasattr(cls, "exact_auc"))):
         raise InputError(
             f"{method.name} has no exact AUC on {source.name}; give test_pairs a number"
@@ -226,7 +226,7 @@ def _check(experiment: Experiment, points: list[Point]) -> None:
 
 
 def _check_images_suffice(plan: Plan) -> None:
-    largest = {cell.images_key: cell for cell in reversed(plan.cells) if cell.source.task is None}
+    largest = {cell.images_key: cell for cell in reversed(plan.cells) if cell.source.pairs}
     for cell in largest.values():
         split = cell.source.split(cell.seed, cell.validation_pairs, cell.test_pairs)
         if (left := min(map(len, split.training))) < cell.pool_pairs:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fastobs import roc
-from fastobs.arrays import Array, Shape
+from fastobs.arrays import LABELS, Array, Shape
 from fastobs.errors import InputError
 from fastobs.images.dataset import load_dataset
 from fastobs.images.opening import open_images
@@ -20,13 +20,14 @@ from fastobs.images.roi import crop
 from fastobs.images.sets import ImageSet, as_pair
 from fastobs.images.simulated import simulate
 from fastobs.moments.summary import Sample
+from fastobs.named import from_folder
 from fastobs.observers.factory import make_observer
 from fastobs.scans.victre import open_victre
 from fastobs.settings import OneOrMore, Settings, digest_of
 from fastobs.study.spec import MOST_PAIRS
 from fastobs.study.splits import split_by_group
 from fastobs.tasks.base import Task
-from fastobs.tasks.loading import load_task, task_names
+from fastobs.tasks.loading import load_task
 from fastobs.tasks.texture import TextureTask
 
 Pair = tuple[ImageSet, ImageSet]
@@ -46,20 +47,47 @@ class Split(NamedTuple):
 
 
 class Source(ABC):
+    """It pickles without its private attributes, so a worker gets names and opens them itself."""
+
     name: str
     shape: Shape
     digest: str  # of all that decides the pixels
-    task: Task | None = None
+    pairs: int | None  # how many there are, unless they are endless
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def _confirm(self, digest: str) -> None:
+        if vars(self).setdefault("digest", digest) != digest:
+            raise InputError(
+                f"the files of {self.name} differ on a worker, or have changed since the study "
+                "began; make them the same everywhere, and run it again"
+            )
+
+    @property
+    def task(self) -> Task | None:
+        return None
 
     @abstractmethod
-    def split(self, seed: int, validation_pairs: int, test_pairs: int) -> Split: ...
+    def _deal(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
+        """A part may come out short."""
+
+    def split(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
+        split = self._deal(seed, validation_pairs, test_pairs)
+        validation, test = (min(map(len, pair)) for pair in (split.validation, split.test))
+        if validation < validation_pairs or test < test_pairs:
+            raise InputError(
+                f"{self.name} has {self.pairs:,} pairs, too few to hold out {test_pairs:,} for "
+                f"testing and {validation_pairs:,} for validation; lower test_pairs"
+            )
+        return split
 
     @abstractmethod
     def recipe(self) -> dict[str, Any]: ...
 
     def overlap(self, test_pairs: int) -> float:
-        """The share of one repeat's variance that more repeats cannot average away."""
-        return 0.0
+        """Nadeau and Bengio's term for test sets that are all drawn from the same images."""
+        return test_pairs / max(self.pairs - test_pairs, 1) if self.pairs else 0.0
 
     @cached_property
     def bound(self) -> tuple[str, float] | None:
@@ -74,19 +102,30 @@ class Source(ABC):
 
 
 class SimulatedSource(Source):
-    """Every repeat draws fresh training, validation and test images."""
+    """Every repeat draws fresh images; a user's own backgrounds are dealt out anew."""
 
-    task: Task
+    def __init__(self, item: Any, changes: Mapping[str, Any]) -> None:
+        self.item, self.changes = item, changes
+        self.name, self.shape, self.pairs = self.task.name, self.task.shape, self.task.finite_pairs
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.name, self.shape, self.digest = task, task.name, task.shape, task.digest()
+    @cached_property
+    def _task(self) -> Task:
+        task = load_task(self.item, self.changes)
+        self._confirm(task.digest())
+        return task
 
-    def split(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
-        parts = []
-        for role, size in zip(Split._fields, (None, validation_pairs, test_pairs), strict=True):
-            absent, present = simulate(self.task, MOST_PAIRS, derived_seed(seed, role))
-            parts.append((absent[:size], present[:size]))
-        return Split(*parts)
+    @property
+    def task(self) -> Task:
+        return self._task
+
+    def _deal(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
+        task, sizes = self.task, [MOST_PAIRS, validation_pairs, test_pairs]
+        seeds = [derived_seed(seed, role) for role in Split._fields]
+        if self.pairs is not None:
+            task, shares = task.dealt(seed, sizes[1:])
+            seeds, sizes = [1, 2, 3], list(map(min, shares, sizes))
+        pairs = (simulate(task, MOST_PAIRS, each) for each in seeds)
+        return Split(*((a[:size], p[:size]) for (a, p), size in zip(pairs, sizes, strict=True)))
 
     def recipe(self) -> dict[str, Any]:
         return self.task.recipe()
@@ -141,63 +180,44 @@ _PATH_KEYS = ("dataset", "victre", "absent", "present")
 
 
 class FileSource(Source):
-    """Every repeat splits the same images anew. It holds paths, and opens them when asked."""
+    """Every repeat splits the same images anew."""
 
     def __init__(self, files: ImageFiles) -> None:
         self.files = files
-        opened = self._opened
         self.name = files.name or Path(files.dataset or files.present or files.lesion).stem
-        self.shape = opened.absent.image_shape
-        self.pairs = min(len(opened.absent), len(opened.present))
-        # The pixels themselves are hashed, as a file can change and keep its name, size and date.
-        contents = [
-            [Sample(images, f"images of {self.name}").summary.fingerprints, images.groups]
-            for images in (opened.absent, opened.present)
-        ]
-        self.digest = digest_of([self.shape, contents, opened.strata])
+        self.shape = self._opened.absent.image_shape
+        self.pairs = min(len(self._opened.absent), len(self._opened.present))
 
     @cached_property
     def _opened(self) -> Opened:
-        return self.files.open()
+        opened = self.files.open()
+        # The pixels themselves are hashed, as a file can change and keep its name, size and date.
+        contents = [
+            [Sample(images, f"{label} images of {self.name}").summary.fingerprints, images.groups]
+            for label, images in zip(LABELS, (opened.absent, opened.present), strict=True)
+        ]
+        self._confirm(digest_of([opened.absent.image_shape, contents, opened.strata]))
+        return opened
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker opens the files itself."""
-        return {name: value for name, value in vars(self).items() if name != "_opened"}
-
-    def split(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
-        opened = self._opened
-        sets = opened.absent, opened.present
+    def _deal(self, seed: int, validation_pairs: int, test_pairs: int) -> Split:
+        sets = self._opened.absent, self._opened.present
         # Without groups, image i of each class goes to one side: the two may share a background.
         groups = [np.arange(len(s)) if s.groups is None else s.groups for s in sets]
-        test, validation, training = (
-            (sets[0][absent], sets[1][present])
-            for absent, present in split_by_group(
-                groups, opened.strata, (test_pairs, validation_pairs), seed
-            )
-        )
-        if min(map(len, test)) < test_pairs or min(map(len, validation)) < validation_pairs:
-            raise InputError(
-                f"{self.name} has {self.pairs:,} pairs, too few to hold out {test_pairs:,} for "
-                f"testing and {validation_pairs:,} for validation; lower test_pairs"
-            )
-        return Split(training, validation, test)
+        parts = split_by_group(groups, self._opened.strata, (test_pairs, validation_pairs), seed)
+        return Split(*((sets[0][absent], sets[1][present]) for absent, present in parts[::-1]))
 
     def recipe(self) -> dict[str, Any]:
-        return {**self.files.recipe(), "pixels_sha256": self.digest}
-
-    def overlap(self, test_pairs: int) -> float:
-        """Nadeau and Bengio's correction for test sets that are drawn from the same images."""
-        return test_pairs / max(self.pairs - test_pairs, 1)
+        return {**self.files.recipe(), "digest": self.digest}
 
 
 def load_source(item: Any, changes: Mapping[str, Any], folder: Path) -> Source:
     """An item of `tasks`, with one point of the sweep applied."""
     if isinstance(item, Mapping) and item.keys() & _PATH_KEYS:
         options = {**item, **changes}
-        options |= {key: folder / str(options[key]) for key in _PATH_KEYS if key in options}
+        for key in options.keys() & _PATH_KEYS:
+            options[key] = folder / Path(str(options[key])).expanduser()
         return FileSource(ImageFiles(**options))
     if isinstance(item, Mapping):
         item = {"name": item.get("base", "custom"), **item}
-    elif isinstance(item, str | Path) and item not in task_names() and Path(item).suffix:
-        item = folder / item
-    return SimulatedSource(load_task(item, changes))
+    item = str(item) if isinstance(item, Path) else item
+    return SimulatedSource(from_folder(item, folder), from_folder(changes, folder))
