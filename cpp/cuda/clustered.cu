@@ -7,6 +7,7 @@ namespace fastobs {
 struct BlobLane : OneLane {
   static FASTOBS_SHARED float inverse_root(float x) { return rsqrtf(x); }
   static FASTOBS_SHARED float square_root(float x) { return x * rsqrtf(x); }
+  static FASTOBS_SHARED float two_to(float x) { return exp2f(x); }
 };
 
 // A block of 256 threads places 32 blobs of each of 16 clusters at a time, then sums them.
@@ -19,8 +20,9 @@ FASTOBS_SHARED void add_blobs(const ClusterField& field, const Cluster& cluster,
   for (u32 blob = 0; blob < blobs; ++blob) {
 #pragma unroll
     for (u32 i = 0; i < kPointsOfThread; ++i) {
-      sums[i] += field.blob<BlobLane, Root>(x[i] - places[2 * blob], y[i] - places[2 * blob + 1],
-                                            cluster.across_x, cluster.across_y);
+      sums[i] += field.blob<BlobLane>(
+          field.depth<BlobLane, Root>(x[i] - places[2 * blob], y[i] - places[2 * blob + 1],
+                                      cluster.across_x, cluster.across_y));
     }
   }
 }

@@ -15,15 +15,33 @@ namespace {
 
 struct BlobLanes : VectorLanes {
   static FASTOBS_SHARED Float inverse_root(Float x) {
-#if defined(__AVX2__)
 #if defined(__AVX512F__)
     const Float guess = _mm512_maskz_rsqrt14_ps(0xffff, x);
-#else
+#elif defined(__AVX2__)
     const Float guess = _mm256_rsqrt_ps(x);
-#endif
-    return guess * (1.5f - (x * guess) * (guess * 0.5f));  // Newton's step
 #else
     return 1.0f / square_root(x);
+#endif
+#ifdef __AVX2__
+    return guess * (1.5f - (x * guess) * (guess * 0.5f));  // Newton's step
+#endif
+  }
+
+  // A Chebyshev interpolant, good to 4e-6. Tiny values are 0, so that no sum is a slow denormal.
+  static FASTOBS_SHARED Float two_to(Float x) {
+    constexpr float kLeast = -40;
+    const auto of_fraction = [](Float fraction) FASTOBS_INLINED {
+      return polynomial(fraction, 1.00000349f, 0.69297292f, 0.24160436f, 0.051745f, 0.01367031f);
+    };
+#if defined(__AVX512F__)
+    const Float fraction = _mm512_maskz_reduce_ps(0xffff, x, _MM_FROUND_TO_NEG_INF);
+    const auto shows = _mm512_cmp_ps_mask(x, Float{} + kLeast, _CMP_GT_OQ);
+    return _mm512_maskz_scalef_ps(shows, of_fraction(fraction), x);
+#else
+    constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
+    const Float rounded = (x - 0.5f) + kRounder;
+    const Word bits = bits_of(of_fraction(x - (rounded - kRounder))) + (bits_of(rounded) << 23);
+    return x > kLeast ? from_bits(bits) : Float{};
 #endif
   }
 };
@@ -34,6 +52,7 @@ struct Blob {
 
 // The blobs of one square cell share their windows, and so the cost of interpolating.
 constexpr int kCell = 8;
+constexpr size_t kBatch = 32;  // vectors of points that meet each blob together
 
 class ClusterPainter {
  public:
@@ -179,19 +198,31 @@ class ClusterPainter {
     const ClusterField field = field_;
     const int columns = box.columns.size();
     const float per_row = 1.0f / columns;
+    const size_t vectors = divide_up(box.size(), kWidth);
     // Vectors run on from one row to the next, so that narrow windows fill their lanes.
-    for (size_t at = 0, size = box.size(); at < size; at += kWidth) {
-      const Floats onward = lane_numbers<float>() + float(u32(at) % u32(columns));
-      const Floats rows_on = __builtin_convertvector(
-          __builtin_convertvector((onward + 0.5f) * per_row, Vector<int>), Floats);
-      const Floats y = (rows_on + float(u32(at) / u32(columns))) * step + top;
-      const Floats x = (onward - rows_on * float(columns)) * step + left;
-      Floats sum{};
-      for (const Blob* blob = first; blob < last; ++blob) {
-        sum +=
-            field.blob<BlobLanes, Root>(x - blob->x, y - blob->y, blob->across_x, blob->across_y);
+    for (size_t done = 0; done < vectors; done += kBatch) {
+      const size_t count = std::min(kBatch, vectors - done), row = done * kWidth / columns;
+      Floats x[kBatch], y[kBatch];
+      for (size_t i = 0; i < count; ++i) {
+        const Floats onward =
+            lane_numbers<float>() + float(int((done + i) * kWidth - row * columns));
+        const Floats rows_on = __builtin_convertvector(
+            __builtin_convertvector((onward + 0.5f) * per_row, Vector<int>), Floats);
+        y[i] = (rows_on + float(int(row))) * step + top;
+        x[i] = (onward - rows_on * float(columns)) * step + left;
       }
-      store(out + at, sum);
+      // Two short loops, as one long chain of dependent instructions would leave the core idle.
+      Floats sums[kBatch], depths[kBatch];
+      for (size_t i = 0; i < count; ++i) sums[i] = Floats{};
+      for (const Blob* next = first; next < last; ++next) {
+        const Blob blob = *next;
+        for (size_t i = 0; i < count; ++i) {
+          depths[i] = field.depth<BlobLanes, Root>(x[i] - blob.x, y[i] - blob.y, blob.across_x,
+                                                   blob.across_y);
+        }
+        for (size_t i = 0; i < count; ++i) sums[i] += field.blob<BlobLanes>(depths[i]);
+      }
+      for (size_t i = 0; i < count; ++i) store(out + (done + i) * kWidth, sums[i]);
     }
   }
 

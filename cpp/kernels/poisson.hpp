@@ -8,4 +8,4 @@
 
 // Replaces each pixel by Poisson(dose * pixel) / dose.
 FASTOBS_KERNEL(void count_photons(Team& team, float* images, std::size_t count, std::size_t pixels,
-                                  double dose, Draws draws))
+                                  float dose, Draws draws))

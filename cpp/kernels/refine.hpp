@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "kernels/simd.hpp"
@@ -94,14 +95,19 @@ FASTOBS_SHARED void interpolate(Grid& coarse, const Box& box, Grid& halves, Body
 }
 
 // Half `Which` of even[0], odd[0], even[1], odd[1], ...
+template <size_t Which, size_t... Lane>
+FASTOBS_SHARED Floats interleaved(Floats even, Floats odd, std::index_sequence<Lane...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(even, odd, Lane % 2 * kWidth + (Which * kWidth + Lane) / 2 ...);
+#else
+  return __builtin_shuffle(even, odd,
+                           Vector<u32>{Lane % 2 * kWidth + (Which * kWidth + Lane) / 2 ...});
+#endif
+}
+
 template <size_t Which>
 FASTOBS_SHARED Floats interleaved(Floats even, Floats odd) {
-  Floats mixed;
-#pragma GCC unroll 16
-  for (size_t lane = 0; lane < kWidth; ++lane) {
-    mixed[lane] = (lane % 2 ? odd : even)[(Which * kWidth + lane) / 2];
-  }
-  return mixed;
+  return interleaved<Which>(even, odd, std::make_index_sequence<kWidth>());
 }
 
 FASTOBS_SHARED void store_quad(Grid& fine, int row, int column, const Quad& quad) {

@@ -9,7 +9,7 @@ namespace fastobs {
 // Places are in steps of the grid that is being filled, from its first point.
 struct Cluster {
   float x, y;
-  float across_x, across_y;  // along its blobs' second half-axis, of length 1
+  float across_x, across_y;  // along its blobs' short axis, of length `stretch`
   u32 blobs;
 };
 
@@ -17,7 +17,8 @@ struct ClusterField {
   CountTable clusters, blobs;
   float left, top, width, height;  // where the clusters' centres lie
   float spread;                    // the sd of a blob's offset from its cluster's centre
-  float along, across;             // (α / half-axis)² of a blob's two axes
+  float steepness;                 // α over the long half-axis
+  float stretch;                   // sqrt((long / short half-axis)² - 1)
   float beta;
 
   // Each cluster has its own range of counters: two for itself, then one for every two blobs.
@@ -44,7 +45,7 @@ struct ClusterField {
     float direction[4];
     normals_from_words<OneLane>(turn, direction);
     return {left + uniform<OneLane>(words[0]) * width, top + uniform<OneLane>(words[1]) * height,
-            direction[0], direction[1], blobs.draw(words[2])};
+            direction[0] * stretch, direction[1] * stretch, blobs.draw(words[2])};
   }
 
   // Turns the words of a pair's counter into x, y of its first blob and x, y of its second.
@@ -55,20 +56,26 @@ struct ClusterField {
     for (int i = 0; i < 4; ++i) places[i] = places[i] * spread + (i % 2 ? cluster.y : cluster.x);
   }
 
-  // exp(-α r^β / L), where r/L is the length of the offset in units of the half-axes.
+  // α r^β / L over `steepness`, where r/L is the length of the offset in units of the half-axes.
   // `Lanes` also has inverse_root. `Root` says that β is 0.5, which needs no logarithm.
   template <class Lanes, bool Root>
-  FASTOBS_SHARED typename Lanes::Float blob(typename Lanes::Float dx, typename Lanes::Float dy,
-                                            float across_x, float across_y) const {
+  FASTOBS_SHARED typename Lanes::Float depth(typename Lanes::Float dx, typename Lanes::Float dy,
+                                             float across_x, float across_y) const {
     const auto squared = dx * dx + (dy * dy + 1e-20f);
     const auto sideways = dx * across_x + dy * across_y;
-    const auto scaled = squared * along + sideways * (sideways * (across - along));
+    const auto stretched = sideways * sideways + squared;
     if constexpr (Root) {
-      return exp_minus<Lanes>(Lanes::square_root(scaled * Lanes::inverse_root(squared)));
+      return Lanes::square_root(stretched * Lanes::inverse_root(squared));
     } else {
       const auto power = exp_minus<Lanes>(minus_two_log<Lanes>(squared) * (0.25f * (beta - 1.0f)));
-      return exp_minus<Lanes>(Lanes::square_root(scaled) * power);
+      return Lanes::square_root(stretched) * power;
     }
+  }
+
+  // The blob itself. `Lanes` also has two_to, for powers of at most 0.
+  template <class Lanes>
+  FASTOBS_SHARED typename Lanes::Float blob(typename Lanes::Float depth) const {
+    return Lanes::two_to(depth * (steepness * -1.44269504f));
   }
 };
 

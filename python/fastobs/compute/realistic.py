@@ -21,8 +21,8 @@ class ClusterSizes(NamedTuple):
     width: float
     height: float
     spread: float
-    along: float
-    across: float
+    steepness: float
+    stretch: float
     beta: float
 
 
@@ -51,5 +51,5 @@ def count_photons(block: Array, dose: float, draws: Draws) -> None:
     if active_backend().name == "cpu":
         realistic.count_photons(block, dose, draws.key, thread_count())
         return
-    arguments = block, np.uint64(len(block)), np.uint32(block.shape[1]), np.float64(dose), draws
+    arguments = block, np.uint64(len(block)), np.uint32(block.shape[1]), np.float32(dose), draws
     launch("poisson", "count_photons", divide_up(block.size, THREADS), THREADS, *arguments)

@@ -47,6 +47,10 @@ class ClusteredBackground(Background):
         """How far past the image's edges the centres of clusters lie."""
         return 2 * self.spread
 
+    @property
+    def elongation(self) -> float:
+        return max(self.half_axes) / min(self.half_axes)
+
     def _mean_count(self, shape: Shape) -> float:
         return self.density * math.prod(side + 2 * self.border for side in shape)
 
@@ -78,22 +82,20 @@ class ClusteredBackground(Background):
         """The steps of each coarse grid within which a blob is too sharp to interpolate."""
         if self.exact:
             return 2**20
-        elongation = max(self.half_axes) / min(self.half_axes)
-        return math.ceil(max(5, 2 * elongation) * max(1, 2 * self.beta))
+        return math.ceil(max(6, 2.4 * self.elongation) * max(1, 2 * self.beta))
 
     def render(self, shape: Shape, system: System, draws: Draws) -> Array:
         blur = system.blur(2)
         steps, (rows, columns) = blur.fineness, blur.places(shape)
         corner = -0.5 - self.border
-        along, across = sorted(self.alpha / steps**self.beta / half for half in self.half_axes)
         sizes = ClusterSizes(
             left=(corner - columns[0]) * steps,
             top=(corner - rows[0]) * steps,
             width=(shape[1] + 2 * self.border) * steps,
             height=(shape[0] + 2 * self.border) * steps,
             spread=self.spread * steps,
-            along=along**2,
-            across=across**2,
+            steepness=self.alpha / steps**self.beta / max(self.half_axes),
+            stretch=math.sqrt(self.elongation**2 - 1),
             beta=self.beta,
         )
         counts = poisson_thresholds(self._mean_count(shape)), self._blob_thresholds

@@ -33,7 +33,7 @@ class ClusteredCovariance(Covariance):
         # Lags between a pixel and a cell run from -(side + margin - 1) to as far the other way.
         self.lags = [side + self.margin - 1 for side in shape]
         self.grid = fourier_grid([2 * lag + 1 for lag in self.lags])
-        elongation = max(background.half_axes) / min(background.half_axes)
+        elongation = background.elongation
         count = 1 if elongation == 1 else 2 * math.ceil(2.4 * elongation * max(1, background.beta))
         self.angles = np.pi * (np.arange(count) + 0.5) / count
         try:
