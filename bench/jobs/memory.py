@@ -31,7 +31,8 @@ def rows():
                     f"`{name}`, {2 * pairs:,} images", [*COMMAND, *arguments.split()], 500, folder
                 )
         code = (
-            f"o = fo.make_observer('cho-lg', n_channels=10, width=12).fit(*fo.simulate('lumpy-ske', {pairs}))\n"
+            "o = fo.make_observer('cho-lg', n_channels=10, width=12)\n"
+            f"o.fit(*fo.simulate('lumpy-ske', {pairs}))\n"
             f"fo.evaluate(o, *fo.simulate('lumpy-ske', {pairs}))"
         )
         yield row(

@@ -1,7 +1,7 @@
 """The options that say which images a command reads."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,22 +15,68 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Reader:
+    """What the user has said about the image files."""
+
+    axis: Any
+    key: str | None
+    shape: tuple[int, ...] | None
+    dtype: str | None
+    series: tuple[int, ...] | None
+    volumes: bool
+
+    def open(self, path: Path, label: int) -> "fo.ImageSet":
+        """Open the images of class 0 (absent) or 1 (present)."""
+        key = self.key and self.key.split(",")[-label]
+        return fo.open_images(path, **{**vars(self), "key": key})
+
+
+def reader_options(command: Command) -> Command:
+    """Give a command the options that describe image files, as one argument `reader`."""
+
+    @click.option(
+        "--axis", type=click.Choice(["first", "last"]), help="Which axis counts the images."
+    )
+    @click.option(
+        "--key", metavar="NAME[,NAME]", help="The array in a file; or absent's, present's."
+    )
+    @click.option("--shape", type=WholeNumbers(), help="Raw files: one image's rows,columns.")
+    @click.option(
+        "--dtype", metavar="TYPE", help="Raw files: int16, float32, '>i2' (big-endian), ..."
+    )
+    @click.option("--series", type=WholeNumbers(), help="DICOM: the series to take, by number.")
+    @click.option(
+        "--volumes", is_flag=True, help="Each 3-D file or series in a folder is one volume."
+    )
+    @functools.wraps(command)
+    def gathered(**arguments: Any) -> None:
+        names = [field.name for field in fields(Reader)]
+        reader = Reader(**{name: arguments.pop(name) for name in names})
+        command(reader=reader, **arguments)
+
+    return gathered
+
+
+@dataclass(frozen=True)
 class ImageSource:
     data: Path | None
     absent: Path | None
     present: Path | None
     center: tuple[int, ...] | None
     size: tuple[int, ...] | None
+    reader: Reader
 
     def open(self) -> "Pair":
         if self.data and not (self.absent or self.present):
             return self.open_dataset(self.data)
         if self.absent and self.present and not self.data:
-            return self._cropped((fo.open_images(self.absent), fo.open_images(self.present)))
+            return self._cropped(
+                (self.reader.open(self.absent, 0), self.reader.open(self.present, 1))
+            )
         raise click.UsageError("Give either a data set or both --absent and --present.")
 
     def open_dataset(self, path: Path) -> "Pair":
-        return self._cropped(fo.load_dataset(path))
+        return self._cropped(fo.load_dataset(path, axis=self.reader.axis))
 
     def _cropped(self, pair: "Pair") -> "Pair":
         return fo.crop(pair[0], self.center, self.size), fo.crop(pair[1], self.center, self.size)
@@ -44,9 +90,11 @@ def reads_images(command: Command) -> Command:
     @click.option("--present", type=INPUT, help="Signal-present images.")
     @click.option("--center", type=WholeNumbers(), help="The ROI's [slice,]row,column, from 0.")
     @click.option("--size", type=WholeNumbers(), help="The ROI's side, or one for each axis.")
+    @reader_options
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
-        source = ImageSource(**{name: arguments.pop(name) for name in ImageSource.__annotations__})
+        names = [field.name for field in fields(ImageSource)]
+        source = ImageSource(**{name: arguments.pop(name) for name in names})
         command(source=source, **arguments)
 
     return gathered

@@ -8,6 +8,7 @@ from .channels.views import FukunagaKoontzAfterRandom as FukunagaKoontzAfterRand
 from .channels.views import PrincipalComponents as PrincipalComponents
 from .channels.views import RandomMatrix as RandomMatrix
 from .compute.context import using as using
+from .compute.draws import Draws as Draws
 from .errors import InputError as InputError
 from .evaluation import Evaluation as Evaluation
 from .evaluation import efficiency as efficiency
@@ -35,6 +36,7 @@ from .observers.cho import GaborCho as GaborCho
 from .observers.cho import LaguerreGaussCho as LaguerreGaussCho
 from .observers.cho import PlsCho as PlsCho
 from .observers.cho import SquareCho as SquareCho
+from .observers.cho import SvdCho as SvdCho
 from .observers.eye_filter import EyeFilteredMatchedFilter as EyeFilteredMatchedFilter
 from .observers.factory import load_observer as load_observer
 from .observers.factory import make_observer as make_observer
@@ -61,7 +63,12 @@ from .study.cluster import cluster_covariance as cluster_covariance
 from .study.plan import plan_study as plan_study
 from .study.results import StudyResult as StudyResult
 from .study.spec import init_study as init_study
+from .tasks.backgrounds import Background as Background
 from .tasks.base import Task as Task
 from .tasks.loading import load_task as load_task
+from .tasks.noise import Noise as Noise
+from .tasks.signal_task import SignalTask as SignalTask
+from .tasks.signals import Signal as Signal
+from .tasks.system import System as System
 from .tasks.texture import TextureTask as TextureTask
 from .version import __version__ as __version__

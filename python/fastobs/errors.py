@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -17,6 +18,15 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
         return InputError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
     remedy = f"choose from {', '.join(choices)}" if choices else "there are none"
     return InputError(f"unknown {kind} {name!r}; {remedy}")
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Say which of many things a user's mistake is in."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}" if where else str(error)) from None
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

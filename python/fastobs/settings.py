@@ -48,6 +48,11 @@ class Settings(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        # pydantic gives each frozen subclass a hash of its fields, which an array cannot have.
+        cls.__hash__ = object.__hash__ if cls.__eq__ is object.__eq__ else Settings.__hash__  # type: ignore[method-assign]
+
     def __init__(self, /, **options: Any) -> None:
         try:
             super().__init__(**options)

@@ -1,47 +1,23 @@
 """Data sets: HDF5 files with /absent and /present, and the recipe if they were simulated."""
 
 import shutil
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
 
-from fastobs.arrays import LABELS, Array, to_host
+from fastobs.arrays import LABELS, to_host
 from fastobs.compute.backend import format_bytes, kernel_type
 from fastobs.compute.draws import GENERATOR_VERSION
 from fastobs.errors import InputError
 from fastobs.files import PathLike, atomic_write
-from fastobs.images.sets import ArrayImages, Images, ImageSet, Origin, as_images, on_device
+from fastobs.images.sets import Images, ImageSet, Origin, as_images, on_device
+from fastobs.images.stored import as_stack, stored_images
 from fastobs.progress import track
+from fastobs.readers.hdf5 import stored_dataset
+from fastobs.readers.stored import ReadOptions
 from fastobs.storage import open_hdf5, read_contents, write_contents
 from fastobs.tasks.loading import load_task
-
-
-class Hdf5Images(ImageSet):
-    """A chunked or compressed data set, which cannot be mapped."""
-
-    def __init__(self, data: h5py.Dataset) -> None:
-        self.path, self.name = Path(data.file.filename).resolve(), data.name
-        self._count, self.image_shape = len(data), data.shape[1:]
-
-    def __len__(self) -> int:
-        return self._count
-
-    def read(self, start: int, stop: int) -> Array:
-        with open_hdf5(self.path) as file:
-            return np.asarray(file[self.name][start:stop])
-
-
-def hdf5_images(data: Any) -> ImageSet:
-    """An HDF5 data set as images: mapped into memory if it is contiguous, else streamed."""
-    if not isinstance(data, h5py.Dataset) or data.ndim < 2 or data.dtype.kind not in "biuf":
-        raise InputError(f"{data.name} in {data.file.filename} is not a stack of images")
-    if (offset := data.id.get_offset()) is None:
-        return Hdf5Images(data)
-    return ArrayImages(
-        np.asarray(np.memmap(data.file.filename, data.dtype, "r", offset, data.shape))
-    )
 
 
 def _describe(images: ImageSet) -> dict[str, Any]:
@@ -82,14 +58,21 @@ def save_dataset(path: PathLike, absent: Images, present: Images, *, force: bool
                     advance(len(block))
 
 
-def load_dataset(path: PathLike) -> tuple[ImageSet, ImageSet]:
+def load_dataset(
+    path: PathLike, *, axis: Literal["first", "last"] | None = None
+) -> tuple[ImageSet, ImageSet]:
     """Open any HDF5 file with /absent and /present. The images stay on disk."""
     with open_hdf5(path) as file:
         ours = str(file.attrs.get("format", "")).startswith("fastobs-")
         contents = read_contents(file, "images") if ours else {}
         if not all(label in file for label in LABELS):
             raise InputError(f"{path} has no /absent and /present; give --absent and --present")
-        absent, present = (hdf5_images(file[label]) for label in LABELS)
+        stored = [stored_dataset(file[label]) for label in LABELS]
+        # Our own files hold (count, *image_shape), whatever that looks like.
+        absent, present = (
+            as_stack(array) if ours else stored_images(array, ReadOptions(axis=axis))
+            for array in stored
+        )
         for label, images in zip(LABELS, (absent, present), strict=True):
             described = contents.get(label, {})
             if recipe := described.get("origin"):

@@ -45,7 +45,7 @@ class Observer(Settings):
 
     _fitted: Fitted | None = PrivateAttr(default=None)
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    __eq__ = object.__eq__  # equal options do not make equal observers
 
     @property
     def name(self) -> str:

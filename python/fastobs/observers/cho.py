@@ -11,6 +11,7 @@ from fastobs.channels.human import DifferenceOfGaussians, Gabor, SquareRings
 from fastobs.channels.laguerre import ConvolutionalLaguerreGauss, LaguerreGauss
 from fastobs.channels.pls import PartialLeastSquares
 from fastobs.channels.selection import select_channels
+from fastobs.channels.svd import SingularVectors
 from fastobs.compute.solve import small_inverse
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted
@@ -80,6 +81,10 @@ class PlsCho(ChannelizedHotelling, PartialLeastSquares):
 
 class AutoencoderCho(ChannelizedHotelling, Autoencoder):
     """A CHO with the channels of a linear autoencoder."""
+
+
+class SvdCho(ChannelizedHotelling, SingularVectors):
+    """A CHO with the singular vectors of the task's imaging system."""
 
 
 class DogCho(ChannelizedHotelling, DifferenceOfGaussians):

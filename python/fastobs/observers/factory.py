@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 
-from fastobs.errors import InputError, unknown_name
+from fastobs.errors import located, unknown_name
 from fastobs.files import PathLike
 from fastobs.images.roi import Roi
 from fastobs.observers.base import Fitted, Observer
@@ -48,10 +48,8 @@ def make_observer(name: str, /, **options: Any) -> Observer:
 
         return make_channelized(name, options)
     cls = observer_class(name)
-    try:
+    with located(name):
         return cls(**options)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def load_observer(path: PathLike) -> Observer:

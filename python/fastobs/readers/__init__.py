@@ -1,23 +1,16 @@
-"""Users' image files, as arrays."""
+"""Users' image files, as arrays that are read when they are needed."""
 
 from pathlib import Path
-
-import numpy as np
 
 from fastobs.arrays import Array
 from fastobs.errors import InputError
 from fastobs.files import PathLike
+from fastobs.readers.formats import open_file
+from fastobs.readers.stored import ReadOptions
 
 
 def read_array(path: PathLike) -> Array:
-    """Read a .npy file (mapped, not loaded) or any file that SimpleITK reads."""
+    """The one array in a file, with the axes that its own program shows. Mapped if it can be."""
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file; check the path")
-    try:
-        if Path(path).suffix.lower() == ".npy":
-            return np.asarray(np.load(path, mmap_mode="r"))
-        import SimpleITK
-
-        return np.asarray(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(str(path))))
-    except (ValueError, EOFError, RuntimeError) as error:
-        raise InputError(f"{path} is cut off, damaged or not an image; write it again") from error
+    return open_file(Path(path), ReadOptions()).fetch((...,))
