@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastobs.errors import InputError
+from fastobs.errors import InputError, import_extra
 
 # A NumPy array, or on the GPU a CuPy array, which has the same interface.
 Array = NDArray[Any]
@@ -31,9 +31,7 @@ def as_real_array(value: Any, what: str) -> Array:
         raise InputError(f"{what}: some values are masked; fill them or crop them away")
     array: Array
     if is_on_gpu(value):
-        import cupy
-
-        array = cupy.from_dlpack(value)
+        array = import_extra("cupy", "cuda13", "a CUDA tensor").from_dlpack(value)
     else:
         try:
             array = np.asarray(value)

@@ -69,9 +69,10 @@ def cholesky_inverse(matrix: Array, condition_limit: float) -> Inverse | None:
     backend = active_backend()
 
     def solve(right: Array) -> Array:
+        # The transpose is in LAPACK's order, so CuPy does not copy it.
         triangular = backend.linalg.solve_triangular
-        half = triangular(matrix, backend.asarray(right), lower=True, check_finite=False)
-        return to_host(triangular(matrix, half, lower=True, trans="T", check_finite=False))
+        half = triangular(matrix.T, backend.asarray(right), trans="T", check_finite=False)
+        return to_host(triangular(matrix.T, half, check_finite=False))
 
     largest = _largest_eigenvalue(lambda v: to_host(matrix @ backend.asarray(v)), len(matrix))
     if not cholesky_in_place(matrix):

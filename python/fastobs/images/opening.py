@@ -91,9 +91,8 @@ def open_images(
     `shape` (of one image) and `dtype` describe raw files. `series` picks DICOM series by number.
     With `volumes`, each 3-D file or DICOM series of a folder is one volume, not a stack of slices.
     """
-    options = ReadOptions(
-        axis=axis, key=key, shape=shape, dtype=dtype, series=series, volumes=volumes
-    )
+    given: dict[str, Any] = {"shape": shape, "dtype": dtype, "series": series}
+    options = ReadOptions(axis=axis, key=key, volumes=volumes, **given)
     source = Path(path)
     if source.is_dir():
         return _folder(source, options)

@@ -67,7 +67,8 @@ class ImageSet(ABC):
         """Yield all the images as blocks (count, pixels) on the active device."""
         backend = active_backend()
         budget = backend.block_pixels * (16 if self.is_resident else 1)
-        step = min(max(at_least, budget // self.pixels), _MOST_IMAGES_IN_BLOCK)
+        most = max(_MOST_IMAGES_IN_BLOCK, backend.block_pixels // 128)  # a GPU waits on each block
+        step = min(max(at_least, budget // self.pixels), most)
         for start in range(0, len(self), step):
             yield backend.as_block(self.read(start, min(start + step, len(self))))
 
@@ -161,6 +162,11 @@ class Subset(ImageSet):
         if self._first is None:
             return self.source.take(np.asarray(self.indices[start:stop]))
         return self.source.read(self._first + start, self._first + stop)
+
+    def take(self, indices: Array) -> Array:
+        if self._first is None:
+            return self.source.take(np.asarray(self.indices)[indices])
+        return self.source.take(self._first + indices)
 
     @property
     def read_pixels(self) -> int:

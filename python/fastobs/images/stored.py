@@ -1,6 +1,7 @@
 """Image sets whose pixels stay in their files."""
 
 import bisect
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -28,12 +29,7 @@ class FetchedImages(ImageSet):
 
 def joined(counts: list[int], shape: Shape, part: Callable[[int], ImageSet]) -> ImageSet:
     """One set after another. Each is opened to be read, and only the last stays open."""
-    starts, last = [0, *itertools.accumulate(counts)], {}
-
-    def opened(index: int) -> ImageSet:
-        nonlocal last
-        last = current = last if index in last else {index: part(index)}
-        return current[index]
+    starts, opened = [0, *itertools.accumulate(counts)], functools.lru_cache(maxsize=1)(part)
 
     def fetch(start: int, stop: int) -> Array:
         indices = range(bisect.bisect_right(starts, start) - 1, bisect.bisect_left(starts, stop))

@@ -56,8 +56,8 @@ class Sample:
         """Divide all the images into parts. Passes over those then summarize the whole too."""
         self._parts = [Sample(self.images[which], self.what) for which in selections]
         for part, which in zip(self._parts, selections, strict=True):
-            numbers = self._numbers if isinstance(which, slice) else np.asarray(self._numbers)
-            part._numbers = numbers[which]
+            numbers = self._numbers
+            part._numbers = numbers[which] if isinstance(which, slice) else np.take(numbers, which)
         return self._parts
 
     def __len__(self) -> int:

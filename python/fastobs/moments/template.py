@@ -37,14 +37,14 @@ def cosine_variances(training: Training, most_images: int = 256) -> Array:
     """The variance of each DCT coefficient within the classes, from the first images of each."""
     import scipy.fft
 
-    shape, total = training.image_shape, np.zeros(training.image_shape)
+    backend, shape, total = active_backend(), training.image_shape, np.zeros(training.image_shape)
     count = max(16, min(most_images, 2**22 // training.pixels))
     for sample in training.samples:
-        images = to_host(sample.images.read(0, min(count, len(sample))))
-        centred = (images - sample.summary.mean.reshape(shape)).astype(np.float32)
-        axes = range(1, images.ndim)
-        spectra = scipy.fft.dctn(centred, axes=axes, norm="ortho", workers=thread_count())
-        total += np.square(spectra, dtype=np.float64).mean(axis=0) / 2
+        images = backend.asarray(sample.images.read(0, min(count, len(sample))))
+        centred = (images - backend.asarray(sample.summary.mean.reshape(shape))).astype(np.float32)
+        with scipy.fft.set_workers(thread_count()):
+            spectra = backend.fft.dctn(centred, axes=tuple(range(1, images.ndim)), norm="ortho")
+        total += to_host(backend.xp.square(spectra, dtype=np.float64).mean(axis=0)) / 2
     return total
 
 

@@ -56,11 +56,12 @@ class Stored:
 @contextmanager
 def reading(path: Path, *failures: type[Exception]) -> Iterator[None]:
     """Turn a library's complaints about a file into one line."""
+    failures += (OSError, EOFError, ValueError)
     try:
         yield
     except (InputError, PermissionError):
         raise
-    except (OSError, EOFError, ValueError, *failures) as error:
+    except failures as error:
         raise damaged(path) from error
 
 
