@@ -154,6 +154,9 @@ def test_estimated_cqo_is_quadratic_discriminant_analysis(train, held_out):
     expected = present.logpdf(flat[2]) - absent.logpdf(flat[2])
     np.testing.assert_allclose(cqo.scores(held_out[0][:50]), expected, atol=1e-8)
     assert cqo.exact_auc is None
+    first, rest = ([images[part] for images in train] for part in np.s_[:100, 100:])
+    pooled = fo.make_observer("cqo").fit(*first, validation=rest)
+    np.testing.assert_allclose(pooled.scores(held_out[0][:50]), expected, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["cqo", "fkt+cqo", "r+cqo"])
@@ -267,6 +270,21 @@ def test_observers_survive_saving_and_a_second_fit(name, options, train, held_ou
     if observer.needs_training:
         with pytest.raises(fo.InputError, match="seen in training"):
             fo.evaluate(loaded, *train)
+
+
+def test_a_network_learns_behind_a_view(train, held_out, tmp_path):
+    torch = pytest.importorskip("torch")
+    options = {"task": SMALL, "epochs": 2, "dropout": 0}
+    with pytest.raises(fo.InputError, match="square"):
+        fo.make_observer("fkt+scnn", n_channels=40, **options).fit(*train)
+    with fo.using(threads=1):
+        cnn = fo.make_observer("fkt+scnn", n_channels=36, **options)
+        cnn.fit(train[0][:1500], train[1][:1500], seed=1)
+    cnn.save(tmp_path / "cnn.h5")
+    loaded = fo.load_observer(tmp_path / "cnn.h5")
+    assert isinstance(loaded.network, torch.nn.Module)
+    best = fo.make_observer("fkt+ideal", task=SMALL, n_channels=36).exact_auc
+    assert 0.58 < fo.evaluate(loaded, *held_out).auc < best + 0.02
 
 
 def test_the_command_line_runs_a_view(cli):

@@ -2,15 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fastobs.arrays import Array, Shape
 from fastobs.compute import Draws, active_backend, using
 from fastobs.compute.fourier import hartley
+from fastobs.compute.pieces import Stored, in_pieces
 from fastobs.images.sets import ImageSet
 from fastobs.moments.classes import host_hartley
 
@@ -21,8 +21,8 @@ _MATRIX_STREAM = 14
 
 
 @dataclass(frozen=True)
-class ChannelMap(ABC):
-    """L channels on images of `shape`. Its fields are plain data and arrays, to be saved."""
+class ChannelMap(Stored, ABC):
+    """L channels on images of `shape`."""
 
     shape: Shape
 
@@ -39,31 +39,15 @@ class ChannelMap(ABC):
         side = math.isqrt(len(self))
         return (side, side) if side**2 == len(self) else (len(self),)
 
-    @cached_property
-    def _on_devices(self) -> dict[str, Array]:
-        return {}
-
     def apply(self, block: Array) -> Array:
         """The outputs (count, L) of a block, on the active device."""
         backend = active_backend()
         if len(self) <= _FEW_CHANNELS:
             return backend.asarray(backend.project(block, self.matrix))
-        if backend.name not in self._on_devices:
-            self._on_devices[backend.name] = backend.asarray(self.matrix)
         # In float64: R's outputs share one large term, under which float32 would lose the rest.
         with np.errstate(invalid="ignore", over="ignore"):  # callers name the bad image
-            outputs: Array = block.astype(np.float64, copy=False) @ self._on_devices[backend.name].T
+            outputs: Array = block.astype(np.float64, copy=False) @ self.on_device("matrix").T
         return outputs
-
-    def state(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__} | {f.name: getattr(self, f.name) for f in fields(self)}
-
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> "ChannelMap":
-        kinds: dict[str, Any] = {kind.__name__: kind for kind in ChannelMap.__subclasses__()}
-        values = {**state, "shape": tuple(state["shape"])}
-        restored: ChannelMap = kinds[values.pop("kind")](**values)
-        return restored
 
 
 @dataclass(frozen=True)
@@ -131,7 +115,7 @@ class ChannelOutputs(ImageSet):
         return len(self.source)
 
     def _outputs(self, images: ImageSet) -> Array:
-        parts = [self.channels.apply(block) for block in images.blocks()]
+        parts = [self.channels.apply(p) for block in images.blocks() for p in in_pieces(block)]
         outputs: Array = active_backend().xp.concatenate(parts) if parts[1:] else parts[0]
         return outputs.reshape(-1, *self.image_shape)
 

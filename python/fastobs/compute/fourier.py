@@ -12,6 +12,7 @@ from fastobs.arrays import Array, Shape, to_host
 from fastobs.compute.backend import real_type
 from fastobs.compute.context import active_backend, thread_count
 from fastobs.compute.draws import Draws
+from fastobs.compute.pieces import in_pieces
 
 
 def _in_core(shape: Shape, dtype: object = np.float32) -> bool:
@@ -55,7 +56,6 @@ def diagonal_quadratic(block: Array, form: Array, shape: Shape | None = None) ->
 
     x is the image less the centre; with a `shape`, its Hartley coefficients less the centre.
     """
-    block = block.astype(real_type(block.dtype), copy=False)
     sizes = np.abs(form[1:]).max()
     if shape and _in_core(shape, block.dtype) and 1e-20 < sizes < 1e20:
         out = np.empty(len(block))
@@ -63,8 +63,7 @@ def diagonal_quadratic(block: Array, form: Array, shape: Shape | None = None) ->
         return out
     backend, totals = active_backend(), []
     centre, square, linear = backend.asarray(form)
-    for start in range(0, len(block), step := max(1, backend.block_pixels // (8 * len(centre)))):
-        part = block[start : start + step]
+    for part in in_pieces(block, 8):
         x = (hartley(part, shape) if shape else part) - centre
         totals.append(to_host(x @ linear + (x * x) @ square))
     return np.concatenate(totals)

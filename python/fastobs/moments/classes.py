@@ -1,7 +1,9 @@
 """Each class's own mean and covariance: from a task, from the user, or from training images."""
 
 import dataclasses
+import functools
 import math
+import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
@@ -11,10 +13,12 @@ from pydantic import Field, model_validator
 
 from fastobs.arrays import LABELS, Array, Shape, format_shape, to_host
 from fastobs.compute import active_backend, using
+from fastobs.compute.backend import real_type
 from fastobs.compute.fourier import hartley
+from fastobs.compute.pieces import in_pieces
 from fastobs.compute.solve import SINGULAR, cholesky_in_place
 from fastobs.errors import InputError
-from fastobs.moments.scatter import scatter_matrix
+from fastobs.moments.scatter import Moments, scatter_matrix
 from fastobs.moments.summary import Sample
 from fastobs.moments.training import Training
 from fastobs.settings import ArrayOption, Settings
@@ -121,23 +125,38 @@ def classes_of_task(task: Task) -> Classes:
     return SignalClasses(task.shape, means, "known", moments)
 
 
-def _periodogram(sample: Sample) -> Array:
-    backend, shape = active_backend(), sample.images.image_shape
-    mean, power = backend.asarray(sample.summary.mean), np.zeros(sample.images.pixels)
-    for block in sample.blocks():
-        power += to_host(backend.xp.square(hartley(block - mean, shape)).sum(axis=0))
+def _periodogram(samples: list[Sample]) -> Array:
+    backend, shape = active_backend(), samples[0].images.image_shape
+    power = np.zeros(math.prod(shape))
+    for sample in samples:
+        mean = sample.summary.mean
+        for piece in (piece for block in sample.blocks() for piece in in_pieces(block, 4)):
+            centred = piece - backend.asarray(mean, real_type(piece.dtype))
+            power += to_host(backend.xp.square(hartley(centred, shape), dtype=float).sum(axis=0))
     # A frequency and its negative have one eigenvalue.
     negated = np.roll(np.flip(power.reshape(shape)), 1, tuple(range(len(shape)))).ravel()
-    return np.asarray((power + negated) / (2 * (len(sample) - 1)))
+    return np.asarray((power + negated) / (2 * sum(len(sample) - 1 for sample in samples)))
 
 
-def _with_shrunk_means(classes: StationaryClasses, training: Training) -> StationaryClasses:
+def _covariance(samples: list[Sample]) -> Array:
+    parts = (
+        Moments(
+            len(sample), sample.summary.mean, to_host(scatter_matrix([sample], [1], precise=True))
+        )
+        for sample in samples
+    )
+    return functools.reduce(operator.add, parts).covariance
+
+
+def _with_shrunk_means(
+    classes: StationaryClasses, sizes: Array, signal: Array | None
+) -> StationaryClasses:
     """Keep as much of the means' structure as stands out of their noise (James and Stein).
 
     Textures have flat means, and the noise in their estimates would swamp the scores.
     """
     absent, present = host_hartley(classes.means, classes.shape)
-    noise = np.array([1 / len(sample) for sample in training.samples]) @ classes.spectra
+    noise = (1 / sizes) @ classes.spectra
 
     def shrunk(values: Array, variances: Array) -> Array:
         excess = max(float((values**2 / variances)[1:].sum()), 1e-300)
@@ -145,7 +164,7 @@ def _with_shrunk_means(classes: StationaryClasses, training: Training) -> Statio
         return np.concatenate([values[:1], factor * values[1:]])
 
     middle, difference = shrunk((absent + present) / 2, noise / 4), present - absent
-    if training.signal is None:
+    if signal is None:
         difference = shrunk(difference, noise)
     means = host_hartley(middle + np.outer([-0.5, 0.5], difference), classes.shape)
     return dataclasses.replace(classes, means=means)
@@ -232,28 +251,33 @@ class EstimatesClasses(KnowsClasses):
             raise InputError("stationary and shrinkage are for estimated covariances; remove them")
         return self
 
+    def samples_of(self, training: Training) -> list[list[Sample]]:
+        """For each class, the images that the estimates come from."""
+        return [[sample] for sample in training.samples]
+
     def classes_for(self, training: Training) -> Classes:
         if self.knows_classes:
             return super().classes_for(training)
-        shape, kept = training.image_shape, 1 - self.shrinkage
-        if training.smaller_class <= training.pixels and not (self.stationary or self.shrinkage):
+        shape, kept, groups = training.image_shape, 1 - self.shrinkage, self.samples_of(training)
+        sizes = np.array([sum(map(len, samples)) for samples in groups])
+        if sizes.min() <= training.pixels and not (self.stationary or self.shrinkage):
             raise InputError(
-                f"a covariance of {training.pixels:,} values from {training.smaller_class:,} "
-                f"images is not positive definite; {_ESTIMATE_BETTER}"
+                f"a covariance of {training.pixels:,} values from {sizes.min():,} images is not "
+                f"positive definite; {_ESTIMATE_BETTER}"
             )
-        means = np.stack([sample.summary.mean for sample in training.samples])
+        totals = [[sample.summary.total for sample in samples] for samples in groups]
+        means = np.sum(totals, axis=1) / sizes[:, None]
         if training.signal is not None:
-            added, sizes = np.outer([0, 1], training.signal), list(map(len, training.samples))
+            added = np.outer([0, 1], training.signal)
             means = np.average(means - added, 0, sizes) + added
         if self.stationary:
-            spectra = np.stack([_periodogram(sample) for sample in training.samples])
+            spectra = np.stack([_periodogram(samples) for samples in groups])
             spectra = kept * spectra + self.shrinkage * spectra.mean(axis=1, keepdims=True)
             classes = StationaryClasses(shape, means, "estimated, stationary", spectra)
-            return _with_shrunk_means(classes, training)
-        absent, present = (
-            to_host(scatter_matrix([sample], [kept / (len(sample) - 1)], precise=True))
-            for sample in training.samples
-        )
+            return _with_shrunk_means(classes, sizes, training.signal)
+        absent, present = map(_covariance, groups)
         for matrix in (absent, present):
-            matrix.flat[:: len(matrix) + 1] += self.shrinkage / kept * matrix.diagonal().mean()
+            ridge = self.shrinkage * matrix.diagonal().mean()
+            matrix *= kept
+            matrix.flat[:: len(matrix) + 1] += ridge
         return DenseClasses(shape, means, "estimated", (absent, present))

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from fastobs.arrays import Array, Shape
 from fastobs.channels.base import ChannelSet
 from fastobs.channels.maps import ChannelMap, ChannelOutputs, MatrixMap
 from fastobs.channels.selection import select_channels
 from fastobs.channels.views import View
+from fastobs.compute.pieces import in_pieces
 from fastobs.compute.solve import small_inverse
 from fastobs.errors import InputError, unknown_name
 from fastobs.images.sets import Images, ImageSet, as_images
@@ -155,8 +158,8 @@ class Channelized(Observer):
         return images if takes_any_shape(self.fitted, images) else super().conform(images)
 
     def score_block(self, block: Array) -> Array:
-        outputs = self.channel_map.apply(block)
-        return self.observer.score_block(outputs)
+        outputs = map(self.channel_map.apply, in_pieces(block))
+        return np.concatenate([self.observer.score_block(piece) for piece in outputs])
 
 
 class LinearChannelized(LinearObserver, Channelized):

@@ -9,6 +9,7 @@ from fastobs.arrays import Array
 from fastobs.channels.maps import ChannelMap
 from fastobs.images.sets import ImageSet
 from fastobs.moments.classes import Classes, EstimatesClasses, KnowsClasses, SignalClasses
+from fastobs.moments.summary import Sample
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted, Observer
 from fastobs.observers.ratios import GaussianRatio, ratio_of
@@ -65,3 +66,8 @@ class Quadratic(GaussianObserver, EstimatesClasses):
     Its score is the log likelihood ratio that the classes would have if they were Gaussian.
     Behind a channel set, as in pls+cqo, it is the channelized quadratic observer.
     """
+
+    def samples_of(self, training: Training) -> list[list[Sample]]:
+        """As in the CHO, validation images count too: they offset overfitted channels."""
+        sets = [training, training.validation] if training.validation else [training]
+        return [[own.samples[label] for own in sets] for label in (0, 1)]

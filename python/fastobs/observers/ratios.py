@@ -2,9 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from fastobs.arrays import Array, Shape, to_host
 from fastobs.channels.maps import ChannelMap, FourierMap
 from fastobs.compute import active_backend
 from fastobs.compute.fourier import diagonal_quadratic
+from fastobs.compute.pieces import Stored, in_pieces
 from fastobs.errors import InputError
 from fastobs.moments.classes import Classes, StationaryClasses, host_hartley
 
@@ -47,8 +47,8 @@ def gaussian_auc(ratios: Array, shifts: Array) -> float:
 
 
 @dataclass(frozen=True)
-class GaussianRatio(ABC):
-    """log p(g | present) - log p(g | absent). Its fields are plain data and arrays, to be saved."""
+class GaussianRatio(Stored, ABC):
+    """log p(g | present) - log p(g | absent)."""
 
     means: Array  # (2, values)
 
@@ -64,16 +64,6 @@ class GaussianRatio(ABC):
     def auc(self) -> float:
         return gaussian_auc(*self.standard_form())
 
-    def state(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__} | {f.name: getattr(self, f.name) for f in fields(self)}
-
-    @staticmethod
-    def from_state(state: dict[str, Any]) -> "GaussianRatio":
-        kinds: dict[str, Any] = {kind.__name__: kind for kind in GaussianRatio.__subclasses__()}
-        values = dict(state)
-        restored: GaussianRatio = kinds[values.pop("kind")](**values)
-        return restored
-
 
 @dataclass(frozen=True)
 class DiagonalRatio(GaussianRatio):
@@ -87,7 +77,7 @@ class DiagonalRatio(GaussianRatio):
         shift = self.means[1] - self.means[0]
         form = np.stack([self.means[0], (1 / absent - 1 / present) / 2, shift / present])
         constant = float((np.log(absent / present) - shift**2 / present).sum() / 2)
-        return diagonal_quadratic(block, form, self.shape and tuple(self.shape)) + constant
+        return diagonal_quadratic(block, form, self.shape) + constant
 
     def standard_form(self) -> tuple[Array, Array]:
         absent, present = self.variances
@@ -98,16 +88,12 @@ class DiagonalRatio(GaussianRatio):
 class FactoredRatio(GaussianRatio):
     factors: Array  # (2, values, values): lower triangular square roots of the covariances
 
-    @cached_property
-    def _on_devices(self) -> dict[str, Array]:
-        return {}
-
     def scores(self, block: Array) -> Array:
-        backend = active_backend()
-        if backend.name not in self._on_devices:
-            self._on_devices[backend.name] = backend.asarray(self.factors)
-        densities = []
-        for mean, factor in zip(self.means, self._on_devices[backend.name], strict=True):
+        return np.concatenate([self._scores(piece) for piece in in_pieces(block)])
+
+    def _scores(self, block: Array) -> Array:
+        backend, densities = active_backend(), []
+        for mean, factor in zip(self.means, self.on_device("factors"), strict=True):
             centred = (block - backend.asarray(mean)).T
             white = backend.linalg.solve_triangular(
                 factor, centred, lower=True, overwrite_b=True, check_finite=False
