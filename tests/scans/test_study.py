@@ -7,7 +7,7 @@ import pytest
 import fastobs as fo
 from fastobs.scans.doses import measure_study
 from fastobs.scans.layouts import is_scan_study, load_scan_study
-from scans.phantoms import noise, pair, signal
+from scans.phantoms import disc, noise, pair, signal
 
 HOSTILE = "=1+1<script>$\\bad$"
 
@@ -64,10 +64,10 @@ def test_named_scans_are_paired_in_any_order(tmp_path):
         for scan, slices in enumerate(np.split(images, 8)):
             for recon, rows_of in lines.items():
                 np.save(tmp_path / f"{recon}{truth}{scan}", slices + 0.1 * noise(random, 3))
-                rows_of.append(f"{recon}{truth}{scan}.npy,{truth},{recon},{truth}{scan}")
+                rows_of.append(f"{recon}{truth}{scan}.npy,{truth},{recon},1,{truth}{scan}")
     gaps = []
     for step in (1, -1):
-        text = ["path,truth,reconstruction,scan", *lines["a"], *lines["b"][::step]]
+        text = ["path,truth,reconstruction,dose,scan", *lines["a"], *lines["b"][::step]]
         (tmp_path / "m.csv").write_text("\n".join(text))
         found = measure(tmp_path / "m.csv")
         gaps.append(found.comparisons[0].difference)
@@ -105,9 +105,18 @@ def test_names_stay_text_and_other_results_are_kept(cli, tmp_path):
 def test_a_wrong_manifest(tmp_path, lines, message):
     for name, images in zip(("a", "b", "wide"), (*pair(8), np.ones((8, 4, 200))), strict=True):
         np.save(tmp_path / name, images)
-    (tmp_path / "m.csv").write_text(f"path,truth,dose\n{lines}")
+    (tmp_path / "m.csv").write_text(f"recon,path,truth,dose\n{lines}".replace("\n", "\nFBP,"))
     with pytest.raises(fo.InputError, match=message):
         measure(tmp_path / "m.csv")
+
+
+def test_ground_truths_must_agree(tmp_path):
+    for name, row in (("a", 10), ("b", 12)):
+        (tmp_path / name / "dose_100").mkdir(parents=True)
+        np.save(tmp_path / name / "ground_truth", disc((30, 30), (row, 10), 5))
+    assert load_scan_study(tmp_path / "b").truth.parent.name == "b"
+    with pytest.raises(fo.InputError, match="differ in their inserts"):
+        load_scan_study(tmp_path)
 
 
 def test_what_counts_as_a_study_of_scans(tmp_path):

@@ -28,7 +28,7 @@ class Point(NamedTuple):
     """One observer's result on one ROI of one condition."""
 
     reconstruction: str
-    dose: float | None
+    dose: float
     result: Detection
     measured: Measured
 
@@ -180,7 +180,7 @@ def _savings(points: list[Point], reference: Condition, level: float) -> list[Sa
     curves: dict[tuple[str, tuple[str, str]], dict[float, Measured]] = {}
     targets = {}
     for point in points:
-        if point.reconstruction != reference.reconstruction and point.dose:
+        if point.reconstruction != reference.reconstruction:
             curves.setdefault((point.reconstruction, point.task), {})[point.dose] = point.measured
         elif point.dose == reference.dose:
             targets[point.task] = point
@@ -189,5 +189,5 @@ def _savings(points: list[Point], reference: Condition, level: float) -> list[Sa
             name, targets[task], dose_saving(targets[task].measured, reference.dose, curve, level)
         )
         for (name, task), curve in curves.items()
-        if len(curve) > 1 and reference.dose
+        if len(curve) > 1
     ]

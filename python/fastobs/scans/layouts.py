@@ -16,7 +16,7 @@ from fastobs.images.opening import open_images
 from fastobs.images.sets import ImageSet
 from fastobs.scans.cases import Joined
 from fastobs.scans.source import SCAN_HEADERS, Pair
-from fastobs.scans.targets import truth_column
+from fastobs.scans.targets import find_inserts, truth_column
 from fastobs.settings import OneOrMore, Settings
 from fastobs.tables import read_table
 
@@ -95,12 +95,21 @@ def load_scan_study(source: PathLike) -> ScanStudy:
         study = study.replace(rois=home / "rois.csv")
     if not study.truth and (study.known_signal or not (study.rois or study.center)):
         homes = [home, *dict.fromkeys(each.parent for each in _dose_folders(home))]
-        study = study.replace(truth=next(filter(None, map(_ground_truth, homes)), None))
+        study = study.replace(truth=_ground_truth(homes))
     return study
 
 
-def _ground_truth(folder: Path) -> Path | None:
-    return next((p for p in sorted(folder.glob("ground_truth.*")) if "raw" not in p.suffix), None)
+def _ground_truth(folders: list[Path]) -> Path | None:
+    """The first of the folders' ground truths, which must agree on where the inserts are."""
+    paths = [p for f in folders for p in sorted(f.glob("ground_truth.*")) if "raw" not in p.suffix]
+    places = [np.array([insert.center for insert in find_inserts(path)]) for path in paths]
+    for path, centers in zip(paths, places, strict=True):
+        if centers.shape != places[0].shape or np.abs(centers - places[0]).max() > 0.5:
+            raise InputError(
+                f"{paths[0]} and {path} differ in their inserts; one study has one set of ROIs, "
+                "so make a study of each or give rois.csv"
+            )
+    return paths[0] if paths else None
 
 
 @dataclass(frozen=True)
@@ -110,7 +119,7 @@ class Entry:
     path: Path
     present: bool
     reconstruction: str
-    dose: float | None
+    dose: float
     scan: str = ""
     stratum: str = ""
 
@@ -139,19 +148,19 @@ def _entries_of_folder(folder: Path) -> Iterable[Entry]:
 def _entries_of_manifest(path: Path) -> Iterable[Entry]:
     table = read_table(
         path,
-        {"path": ["path", "file"], "truth": ["truth"]},
+        # Were the last two optional, a header spelled another way would pool unlike images.
         {
+            "path": ["path", "file"],
+            "truth": ["truth"],
             "reconstruction": ["reconstruction", "recon"],
-            "dose": ["dose", "dose_level"],
-            "scan": SCAN_HEADERS,
-            "stratum": ["stratum"],
+            "dose": ["dose", "dose_level", "dose (mGy)", "dose (%)", "CTDIvol"],
         },
+        {"scan": SCAN_HEADERS, "stratum": ["stratum"]},
     )
-    names, scans, strata = (
-        table.text(name) if name in table else [default] * len(table)
-        for name, default in (("reconstruction", "images"), ("scan", ""), ("stratum", ""))
+    names, doses = table.text("reconstruction"), table.numbers("dose").tolist()
+    scans, strata = (
+        table.text(name) if name in table else [""] * len(table) for name in ("scan", "stratum")
     )
-    doses = table.numbers("dose").tolist() if "dose" in table else [None] * len(table)
     seen: dict[Path, int] = {}
     spellings: dict[str, str] = {}
     for index, (cell, present) in enumerate(
@@ -162,7 +171,7 @@ def _entries_of_manifest(path: Path) -> Iterable[Entry]:
             raise table.error(index, f"{file} does not exist; paths start at the manifest's folder")
         if (first := seen.setdefault(file, index)) != index:
             raise table.error(index, f"{cell} is in row {table.rows[first]} too; list it once")
-        name = spellings.setdefault(names[index].casefold(), names[index])
+        name = spellings.setdefault(" ".join(names[index].casefold().split()), names[index])
         yield Entry(file, present, name, doses[index], scans[index], strata[index])
 
 
@@ -171,12 +180,12 @@ class Condition:
     """The images of one reconstruction at one dose."""
 
     reconstruction: str
-    dose: float | None
+    dose: float
     entries: list[Entry]
 
     @property
     def name(self) -> str:
-        return self.reconstruction + ("" if self.dose is None else f" at dose {self.dose:g}")
+        return f"{self.reconstruction} at dose {self.dose:g}"
 
     @property
     def names_scans(self) -> bool:
@@ -215,14 +224,14 @@ def _groups(images: ImageSet) -> Iterable[object]:
 
 def conditions_of(study: ScanStudy) -> list[Condition]:
     """The study's conditions by rising dose, those of the reference reconstruction first."""
-    grouped: dict[tuple[str, float | None], list[Entry]] = {}
+    grouped: dict[tuple[str, float], list[Entry]] = {}
     entries = (
         _entries_of_manifest(study.manifest)
         if study.manifest
         else _entries_of_folder(study.folder or Path())
     )
     for entry in entries:
-        if entry.dose is not None and entry.dose <= 0:
+        if entry.dose <= 0:
             raise InputError(f"the dose of {entry.path} is {entry.dose:g}; give one above 0")
         grouped.setdefault((entry.reconstruction, entry.dose), []).append(entry)
     if not grouped:
@@ -231,5 +240,5 @@ def conditions_of(study: ScanStudy) -> list[Condition]:
     if study.reference and study.reference not in names:
         raise unknown_name("reference reconstruction", study.reference, names)
     first = study.reference or next((name for name in names if name.casefold() == "fbp"), names[0])
-    order = sorted(grouped, key=lambda key: (key[0] != first, names.index(key[0]), key[1] or 0))
+    order = sorted(grouped, key=lambda key: (key[0] != first, names.index(key[0]), key[1]))
     return [Condition(name, dose, grouped[name, dose]) for name, dose in order]

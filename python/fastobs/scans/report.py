@@ -27,7 +27,7 @@ def dose_figure(points: list[Point], measure: str) -> Figure:
     """The "AUC" or the "SNR" against the dose: a panel for each ROI, a line for each name."""
     rois = list(dict.fromkeys(point.result.roi for point in points))
     names = list(dict.fromkeys(point.reconstruction for point in points))
-    doses = sorted({point.dose or 1.0 for point in points})
+    doses = sorted({point.dose for point in points})
     columns = min(len(rois), 4)
     rows = math.ceil(len(rois) / columns)
     figure = Figure(figsize=(max(2.4 * columns, 5), 0.9 + 2.5 * rows), layout="constrained")
@@ -40,7 +40,7 @@ def dose_figure(points: list[Point], measure: str) -> Figure:
         for number, name in enumerate(names):
             own = [p for p in points if (p.result.roi, p.reconstruction) == (roi, name)]
             shift = span ** (0.025 * (number - (len(names) - 1) / 2))
-            places = [(point.dose or 1.0) * shift for point in own]
+            places = [point.dose * shift for point in own]
             values, limits = zip(
                 *(
                     (r.auc, r.ci) if measure == "AUC" else (r.snr, r.snr_ci)
@@ -53,13 +53,13 @@ def dose_figure(points: list[Point], measure: str) -> Figure:
             (lines[name],) = axes.plot(places, values, color=colour, marker=marker, markersize=4)
         axes.set_title(literal(roi[:40]), fontsize=10)
         axes.set(xscale="log", xlim=(doses[0] / span**0.15, doses[-1] * span**0.15))
-        ticks = doses[:: math.ceil(len(doses) / 6)] if points[0].dose else []
+        ticks = doses[:: math.ceil(len(doses) / 6)]
         axes.set_xticks(ticks, [f"{dose:g}" for dose in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         axes.spines[["top", "right"]].set_visible(False)
     for unused in panels[len(rois) :]:
         unused.set_visible(False)
-    figure.supxlabel("Dose" if points[0].dose else "", fontsize=10)
+    figure.supxlabel("Dose", fontsize=10)
     figure.supylabel(measure, fontsize=10)
     labels = [literal(name[:40]) for name in lines]
     figure.legend(lines.values(), labels, loc="outside upper center", ncols=4, frameon=False)
@@ -69,7 +69,7 @@ def dose_figure(points: list[Point], measure: str) -> Figure:
 def _saving_cells(saving: Saving) -> list[str]:
     low, high = saving.ci
     if low is None:
-        limits = "open at both ends" if high is None else f"at most {high:.0%}"
+        limits = "no limit within these doses" if high is None else f"at most {high:.0%}"
     else:
         limits = f"at least {low:.0%}" if high is None else f"{low:.0%} to {high:.0%}"
     if saving.dose is None:
@@ -77,16 +77,12 @@ def _saving_cells(saving: Saving) -> list[str]:
     return [f"{saving.dose:.3g}", f"{saving.saving:.0%}", limits]
 
 
-def _dose(point: Point) -> str:
-    return "" if point.dose is None else f"{point.dose:g}"
-
-
 def _comparison_row(compared: Compared) -> list[object]:
     first, second, gap, repeats = compared
     unsettled = f"over {MOST_REPEATS:,}" if gap.verdict == "open" else ""
     return [
         *first.task,
-        _dose(first),
+        f"{first.dose:g}",
         f"{first.reconstruction} − {second.reconstruction}",
         with_interval(gap.snr, gap.ci, 2),
         "paired" if gap.paired else "unpaired",
@@ -111,7 +107,7 @@ def _add_curves(page: Page, points: list[Point], level: str) -> None:
             [
                 *point.task,
                 point.reconstruction,
-                _dose(point),
+                f"{point.dose:g}",
                 *point.result.cells(),
             ]
             for point in points
@@ -133,13 +129,14 @@ def write_report(
         page.heading("Dose saved")
         page.text(
             f"The dose at which each reconstruction detects as well as {reference.reconstruction} "
-            f"does at dose {_dose(reference)}. Between two measured doses, SNR² is taken to be "
+            f"does at dose {reference.dose:g}. Between two measured doses, SNR² is taken to be "
             "linear in the dose. Nothing is extrapolated: where the interval runs past the "
             "lowest or the highest dose, that end is left open."
         )
         page.table(
             ["ROI", "observer", "reconstruction", "equal dose", "saved", f"{level} interval"],
             [[*at.task, name, *_saving_cells(saving)] for name, at, saving in found.savings],
+            "Dose saved at equal detectability",
         )
     if found.comparisons:
         page.heading("Comparisons")
@@ -151,7 +148,8 @@ def write_report(
             f"is at {level} by itself, with no allowance for their number."
         )
         header = ["ROI", "observer", "dose", "reconstructions", "difference in SNR", "scans"]
-        page.table([*header, "verdict", "scans to settle"], map(_comparison_row, found.comparisons))
+        rows = map(_comparison_row, found.comparisons)
+        page.table([*header, "verdict", "scans to settle"], rows, "Reconstructions at equal dose")
     page.heading("ROIs")
     name, figure = found.picture
     page.figure("rois", figure, f"The ROIs in {name}. Dashed ones are absent places.")
@@ -171,6 +169,7 @@ def write_report(
             ]
             for result in firsts
         ],
+        "Places and observers",
     )
     page.code(json.dumps(record, indent=2, default=str), "Settings and versions")
     return page.save()

@@ -15,7 +15,9 @@ from fastobs.tables import read_table
 
 Pair = tuple[Array, Array]
 Scans = int | tuple[ArrayLike, ArrayLike]
-SCAN_HEADERS = ["scan", "scan_id", "patient", "patient_id", "phantom"]
+SCAN_HEADERS = [
+    f"{unit} {suffix}" for unit in ("scan", "patient", "phantom") for suffix in ("", "id", "number")
+]
 LEAST_SCANS = 3
 
 

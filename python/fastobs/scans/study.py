@@ -87,7 +87,7 @@ def _tables(found: "DoseResults", level: float) -> dict[str, _Table]:
 def _result_rows(found: "DoseResults", level: float) -> Iterator[list[Any]]:
     """The first columns are those of every study. A split is a repeat, and has no error."""
     for name, dose, result, _ in found.points:
-        task = ", ".join([name, *([f"dose {dose:g}"] if dose else []), result.roi])
+        task = f"{name}, dose {dose:g}, {result.roi}"
         se = (result.ci[1] - result.ci[0]) / (2 * critical_value(level))
         whole = {"auc": result.auc, "se": se, "snr": result.snr}
         for repeat, each in enumerate(result.splits or [whole]):
