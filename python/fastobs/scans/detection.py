@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from fastobs.arrays import Array, format_shape
 from fastobs.channels.fixed import FixedChannels
 from fastobs.channels.laguerre import LaguerreGauss
 from fastobs.compute.draws import as_seed
-from fastobs.errors import InputError, unknown_name
+from fastobs.errors import InputError, located, unknown_name
 from fastobs.files import PathLike
 from fastobs.images.sets import Images, ImageSet, on_device
 from fastobs.moments.training import Training
@@ -98,11 +97,11 @@ def detect(
             for each, probe in zip(cases, probes, strict=True):
                 signal = _signal(each, image) if known_signal and image is not None else None
                 for observer in chosen:
-                    with naming(f"{observer.name} at ROI {each.target.name}"):
+                    with located(f"{observer.name} at ROI {each.target.name}"):
                         job = _Job(_adapted(observer, each), each, probe, signal, seed)
                         results.append(job.run(splits, level))
                     advance(1)
-                with naming(f"the absent places of ROI {each.target.name}"):
+                with located(f"the absent places of ROI {each.target.name}"):
                     if test := independence.compare_places(each, probe[0]):
                         places[each.target.name] = test
     notes += _warnings(results, places)
@@ -127,15 +126,6 @@ def _warnings(results: list[Detection], places: dict[str, independence.PlaceTest
                 f"ROI {result.roi}: to {result.observer} the classes are more alike than chance "
                 "mostly leaves them, so its interval has no width. Read it as no sign of a signal."
             )
-
-
-@contextmanager
-def naming(what: str) -> Iterator[None]:
-    """Say which of many things a user's mistake is in."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{what}: {error}") from None
 
 
 def _targets(
@@ -187,7 +177,7 @@ def _default_observer(cases: Cases) -> LaguerreGaussCho:
 
 
 def _probe(cases: Cases) -> Pair:
-    with naming(f"ROI {cases.target.name}"):
+    with located(f"ROI {cases.target.name}"):
         training = Training.of(cases.absent_places[0], cases.present, seed=0)
         outputs = cases.outputs(_default_observer(cases).candidates(training).channels)
         independence.refuse_repeats(outputs)

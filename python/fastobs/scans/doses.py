@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastobs.arrays import format_shape
-from fastobs.errors import InputError
+from fastobs.errors import InputError, located
 from fastobs.progress import track
 from fastobs.scans.contrasts import Difference, Measured, Saving, difference, dose_saving
-from fastobs.scans.detection import detect, naming
+from fastobs.scans.detection import detect
 from fastobs.scans.figures import roi_figure
 from fastobs.scans.independence import same_pattern, share_noise
 from fastobs.scans.layouts import Condition, ScanStudy, conditions_of
@@ -88,7 +88,7 @@ def measure_study(study: ScanStudy, seed: int) -> DoseResults:
     notes, shapes = [], {}
     with track("Conditions", len(conditions)) as advance:
         for condition in conditions:
-            with naming(condition.name):
+            with located(condition.name):
                 absent, present, strata = condition.open(study.read)
                 shapes[present.image_shape] = condition.name
                 _check_shapes(study, shapes)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fastobs.arrays import LABELS, Array, format_shape
-from fastobs.errors import InputError, unknown_name
+from fastobs.errors import InputError, located, unknown_name
 from fastobs.files import PathLike, read_toml
 from fastobs.images.opening import open_images
 from fastobs.images.sets import ImageSet
@@ -84,10 +84,8 @@ def load_scan_study(source: PathLike) -> ScanStudy:
         for key in _PATHS:
             if isinstance(settings.get(key), str):
                 settings[key] = path.parent / Path(settings[key]).expanduser()
-        try:
+        with located(str(source)):
             study = ScanStudy(**settings)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
     home = study.manifest.parent if study.manifest else study.folder
     if home is None or not home.is_dir():
         raise InputError(f"{home} is not a folder; check the path")

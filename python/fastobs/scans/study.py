@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fastobs.compute.draws import as_seed
-from fastobs.files import PathLike, check_writable
+from fastobs.files import PathLike
 from fastobs.roc.intervals import critical_value
 from fastobs.scans.layouts import is_scan_study, load_scan_study
 from fastobs.settings import digest_of
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 __all__ = ["is_scan_study", "run_scan_study"]
 
-_SAVINGS = "dose_savings.csv"
 _Table = tuple[list[str], list[list[Any]]]
 
 
@@ -32,9 +31,7 @@ def run_scan_study(source: PathLike, folder: PathLike, *, force: bool = False) -
     settings = json.loads(json.dumps(study.recipe(), default=str))
     with open_folder(folder, force=force) as output:
         earlier = output.record
-        if not earlier:
-            check_writable(output.path / _SAVINGS, force=force)
-        elif earlier.get("settings") != settings and not force:
+        if earlier and earlier.get("settings") != settings and not force:
             output.claim(digest_of(settings), {})  # refuses, and before the work
         seed = as_seed(earlier.get("seed") if study.seed is None else study.seed)
         found = measure_study(study, seed)
@@ -71,7 +68,7 @@ def _tables(found: "DoseResults", level: float) -> dict[str, _Table]:
                 for first, second, gap, repeats in found.comparisons
             ],
         ),
-        _SAVINGS: (
+        "dose_savings.csv": (
             [
                 *("roi", "observer", "reconstruction", "reference", "reference_dose"),
                 *("equal_dose", "saving", "low", "high", "remark"),
