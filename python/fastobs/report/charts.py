@@ -10,13 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from fastobs.report.figures import literal
+from fastobs.report.figures import COLOURS, literal
 from fastobs.study.plan import value_text
 from fastobs.study.statistics import Estimate
 
-# Okabe and Ito's colours, which the colour-blind can tell apart; markers do so in grey print.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
-_MARKERS = "os^Dv<P>X"
+_MARKERS = "os^Dv<P>X"  # these tell series apart in grey print
 _DASHES = ("--", ":", "-.")
 
 
@@ -75,7 +73,7 @@ def _draw_dots(axes: Axes, panel: Panel, styles: Mapping[str, dict[str, Any]]) -
 
 
 def _styles(names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    looks = zip(itertools.cycle(_COLOURS), itertools.cycle(_MARKERS))
+    looks = zip(itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
     return {n: {"color": c, "marker": m} for n, (c, m) in zip(names, looks, strict=False)}
 
 

@@ -17,6 +17,8 @@ from fastobs.files import PathLike, atomic_write
 from fastobs.images.sets import Images, as_images
 from fastobs.observers.base import Observer
 
+# Mostly Okabe and Ito's, which the colour-blind can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c6d31")
 _FORMATS = ("png", "svg", "pdf")
 _MOST_CHANNELS = 20
 
@@ -136,6 +138,7 @@ def roc_curves(scores: Mapping[str, tuple[Array, Array]]) -> Figure:
     figure = Figure(figsize=(4.4, 4.4), layout="constrained")
     axes = figure.add_subplot(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     axes.plot([0, 1], [0, 1], color="0.8", linewidth=1)
+    axes.set_prop_cycle(color=COLOURS * 2, linestyle=["-"] * len(COLOURS) + ["--"] * len(COLOURS))
     for name, pair in scores.items():
         curve = roc.curve(*pair)
         axes.plot(curve.fpf, curve.tpf, label=f"{literal(name)}, AUC {roc.auc(*pair).auc:.3f}")

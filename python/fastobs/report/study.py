@@ -149,12 +149,13 @@ class _Section:
     def observers(self, setting: Setting) -> None:
         """Pictures of each method's first repeat, at its largest training size."""
         show, result = self.grid.experiment.show, self.result
-        largest = {p.name: p for p in self.grid.points if p.setting is setting}
+        own = [point for point in self.grid.points if point.setting is setting]
+        largest = {p.name: p for p in sorted(own, key=lambda point: not point.train_pairs)}
         points: list[Point] = _spread(list(largest.values()), _MOST_METHODS_DRAWN)
         where = f"on {setting.name}: the first repeat, at each observer's largest training size"
         if "roc" in show and self.grid.experiment.test_pairs:
             done = [p for p in points if "error" not in result.outcomes[p.cells[0].key]]
-            scores = {p.name: result.scores({"cell": p.cells[0].key}) for p in done}
+            scores = {p.name: result.cell_scores(p.cells[0].key) for p in done}
             figure = roc_curves(scores) if scores else None
             self.figure(f"roc {setting.name}", figure, f"ROC curves {where}.")
         if "channels" in show:

@@ -75,10 +75,11 @@ class Cell:
     def memory(self) -> int:
         """Bytes for its images, channels and covariance; a network's own needs come on top."""
         pixels, name = math.prod(self.source.shape), self.method.name
+        last = name.rpartition("+")[2]
         clean_pairs = self.train_pairs * (name == "ho-cmd")
         images = 8 * pixels * (self.total_pairs + self.test_pairs + clean_pairs)
-        outputs = self.method.options.get("n_channels") or ("+" in name) * pixels
-        side = min(outputs or pixels, 2 * self.train_pairs) * name.endswith(_FORM_A_MATRIX)
+        outputs = int(self.method.options.get("n_channels") or ("+" in name) * pixels)
+        side = min(outputs or pixels, 2 * self.train_pairs) * (last in _FORM_A_MATRIX)
         return int(images + 16 * outputs * pixels + 13 * side**2)
 
 

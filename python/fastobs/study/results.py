@@ -82,7 +82,10 @@ class StudyResult:
 
     def scores(self, row: Mapping[str, Any]) -> tuple[Array, Array]:
         """The absent and present test scores of one of `rows`."""
-        saved = self.store.load(Path(row.get("cell") or "none").stem) or {}
+        return self.cell_scores(Path(row["cell"] or "failed").stem)
+
+    def cell_scores(self, key: str) -> tuple[Array, Array]:
+        saved = self.store.load(key) or {}
         if "absent_scores" not in saved:
             raise InputError("this row has no scores; take one of `rows` that has test images")
         return saved["absent_scores"], saved["present_scores"]
@@ -122,7 +125,7 @@ class StudyResult:
         if len(repeats) > 1 or not cell.test_pairs:
             return estimate
         cell, rival = point.cells[repeats[0]], other.cells[repeats[0]]
-        first, second = (self.scores({"cell": each.key}) for each in (cell, rival))
+        first, second = (self.cell_scores(each.key) for each in (cell, rival))
         test = cell.source.split(cell.seed, cell.validation_pairs, cell.test_pairs).test
         groups = [images.groups for images in test if images.groups is not None]
         clusters = (groups[0], groups[1]) if len(groups) == 2 else None
