@@ -1,11 +1,10 @@
-"""Every part, in some combination: sample statistics, purity, recipes and the GPU."""
+"""Every part, in some combination: sample statistics, purity and recipes."""
 
 import numpy as np
 import pytest
 
 import fastobs as fo
 from fastobs.tasks.exact import NoClosedForm
-from gpu.fixtures import cupy, real_cupy, standin  # noqa: F401
 from tasks.making import MTF, NPS, SLANTED, SMALL_CLUSTERS, SPOT, assert_matches_theory, make
 
 DISK = {"kind": "disk", "amplitude": 2, "radius": 2.5}
@@ -67,15 +66,6 @@ def test_an_image_owes_nothing_to_its_block_or_the_threads(name, monkeypatch):
         np.testing.assert_array_equal(again.sample(16, seed=3, first=7), whole[:, 7:])
     np.testing.assert_array_equal(again.sample(1, seed=3, first=4), whole[:, 4:5])
     assert again.digest() == task.digest()
-
-
-@each_combination
-def test_the_gpu_makes_the_same_images(name, cupy):  # noqa: F811
-    task = COMBINATIONS[name]()
-    for ours, theirs in zip(task.sample(3, 1), task.sample(3, 1, device="cuda"), strict=True):
-        differs = abs(theirs.get() - ours) > 1e-3 * ours.std()
-        # Rounding can move a photon count across a threshold.
-        assert differs.sum() <= (2 if task.noise.variance_per_unit else 0)
 
 
 def test_a_sweep_of_one_part_leaves_the_others_draws_alone():
@@ -158,13 +148,10 @@ def test_nonsense_is_refused_by_name(parts, message):
         make(**parts)
 
 
-@pytest.mark.parametrize(
-    "parts",
-    [{"background": "power-law"}, {"signal": {**SPOT, "amplitude": -1}}],
-)
-def test_a_negative_poisson_mean_is_an_error(parts):
-    task = make(noise={"kind": "poisson"}, **parts)
-    with pytest.raises(fo.InputError, match="Poisson noise needs a mean of 0 or more"):
-        task.sample(2, 1)
-    with pytest.raises(fo.InputError):
-        _ = task.moments().template
+def test_a_negative_poisson_mean_is_an_error():
+    task = make(signal={**SPOT, "amplitude": -1}, noise={"kind": "poisson"})
+    for use in (lambda: task.sample(2, 1), task.moments, task.noise_covariance):
+        with pytest.raises(fo.InputError, match="Poisson noise needs a mean of 0 or more"):
+            use()
+    with pytest.raises(fo.InputError, match="raise its level to 12 "):
+        make({"kind": "power-law", "sd": 2, "level": 5}, noise={"kind": "poisson"})

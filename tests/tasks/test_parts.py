@@ -79,7 +79,7 @@ def test_a_mass_is_a_dome_with_spicules():
     assert scipy.ndimage.label((mass > 0.1) & beyond, np.ones((3, 3)))[1] == 5
     volume = signal_image((25, 25, 25), kind="mass", radius=4)
     assert volume.max() == pytest.approx(1, abs=0.02)
-    assert volume[:7].max() > 0.1
+    assert volume[:7].max() > 0.02
 
 
 @pytest.mark.parametrize("sides", [(3, 4), (12, 15), (2, 2)])

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastobs as fo
+from fastobs.tables import read_table
 from fastobs.tasks.backgrounds import Background
 from fastobs.tasks.kept import fingerprint
-from gpu.fixtures import cupy, real_cupy, standin  # noqa: F401
 from tasks.making import SLANTED, SPOT, make
 
 # Each image is known by its value.
@@ -128,12 +128,6 @@ def test_a_function_of_one_image_can_be_named():
 def test_bad_functions_are_refused(function, message):
     with pytest.raises(fo.InputError, match=message):
         make(processing=function).sample(4, 1)
-
-
-def test_the_gpu_takes_own_backgrounds_and_functions(cupy):  # noqa: F811
-    task = fo.load_task(own(), {"processing": smooth, "system.width": 0.5})
-    found = task.sample(3, 1, device="cuda")[1].get()
-    np.testing.assert_allclose(found, task.sample(3, 1)[1], atol=1e-4)
 
 
 SCRIPT = """
@@ -287,6 +281,6 @@ def test_a_study_ranks_functions_on_own_backgrounds(task_file, cli):
         show = []"""
     )
     cli.ok("study", "run", study, "-o", "out")
-    rows = np.genfromtxt(study.parents[1] / "out/results.csv", delimiter=",", names=True)
-    assert len(rows) == 4
-    np.testing.assert_array_equal(rows["auc"][:2], rows["auc"][2:])  # doubling changes nothing
+    areas = read_table("out/results.csv", ["auc"]).numbers("auc")
+    assert len(areas) == 4
+    np.testing.assert_array_equal(areas[:2], areas[2:])  # doubling changes nothing

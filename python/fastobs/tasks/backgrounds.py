@@ -25,6 +25,9 @@ class Background(Part):
     def check(self, shape: Shape, system: System) -> None:
         """Raise InputError if it cannot fill such images."""
 
+    def check_positive(self, shape: Shape, system: System) -> None:
+        """Raise InputError if it is plain, before any is made, that its images go below 0."""
+
     @abstractmethod
     def render(self, shape: Shape, system: System, draws: Draws) -> Array:
         """A new float32 block (count, pixels) of its images, on the active device."""

@@ -112,6 +112,8 @@ class SignalTask(Task):
             self.system.gain(len(self.shape))
         with _blaming("background"):
             self.background.check(self.shape, self.system)
+            if self.noise.variance_per_unit:
+                self.background.check_positive(self.shape, self.system)
         with _blaming("signal"):
             self.signal.check(self.shape)
             _ = self._ensemble

@@ -112,6 +112,15 @@ class FieldBackground(Spectrum, Background):
     def check(self, shape: Shape, system: System) -> None:
         self.check_axes(len(shape))
 
+    def check_positive(self, shape: Shape, system: System) -> None:
+        # Nearer than this, a long run would sooner or later stop at a negative pixel.
+        least = 6 * self.field(shape, system).variance ** 0.5 / system.gain(len(shape))
+        if self.level < least * (1 - 1e-9):
+            raise InputError(
+                f"Poisson noise needs a mean of 0 or more, and this field goes below 0; "
+                f"raise its level to {least:.4g} (6 sd) or more, or use Gaussian noise"
+            )
+
     def render(self, shape: Shape, system: System, draws: Draws) -> Array:
         return self.field(shape, system).draw(draws)
 

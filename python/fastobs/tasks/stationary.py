@@ -62,11 +62,15 @@ class StationaryCovariance(Covariance):
         overlaps = list(map(_cosine_overlaps, self.shape, self.grid))
         return np.asarray(along_axes(overlaps, self._by_lag[None])[0])
 
+    @property
+    def _real_columns(self) -> list[int]:
+        """The frequencies of the last axis that are their own mirror image."""
+        return [0] if self.grid[-1] % 2 else [0, -1]
+
     @cached_property
     def _amplitudes(self) -> Array:
-        # The transform keeps only the real part of the columns that are their own mirror image.
         halves = np.full(self.power.shape[-1], 0.5)
-        halves[[0, 0 if self.grid[-1] % 2 else -1]] = 1
+        halves[self._real_columns] = 1
         amplitudes = np.sqrt(self.power * halves / math.prod(self.grid))
         amplitudes[amplitudes < 1e-20 * amplitudes.max()] = 0  # denormals are slow
         return np.repeat(amplitudes, 2).astype(np.float32)
@@ -87,6 +91,9 @@ class StationaryCovariance(Covariance):
                 for axis, side in enumerate(self.shape[:-1], 1):
                     spectra = backend.fft.ifft(spectra, axis=axis, norm="forward", overwrite_x=True)
                     spectra = spectra[(slice(None),) * axis + (slice(side),)]
+                # SciPy drops these imaginary parts itself; what cuFFT does with them is undefined.
+                for column in self._real_columns:
+                    spectra.imag[..., column] = 0
                 fields = backend.fft.irfft(spectra, self.grid[-1], norm="forward")
                 out[rows] = fields[..., : self.shape[-1]]
         return out.reshape(draws.count, -1)
