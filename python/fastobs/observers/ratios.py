@@ -12,6 +12,7 @@ from fastobs.channels.maps import ChannelMap, FourierMap
 from fastobs.compute import active_backend
 from fastobs.compute.fourier import diagonal_quadratic
 from fastobs.compute.pieces import Stored, in_pieces
+from fastobs.compute.solve import SINGULAR
 from fastobs.errors import InputError
 from fastobs.moments.classes import Classes, StationaryClasses, host_hartley
 
@@ -115,6 +116,26 @@ class FactoredRatio(GaussianRatio):
         return ratios.clip(min=1e-300), shift @ vectors
 
 
+def _independent(upper: Array) -> Array:
+    """The transpose of the triangle from a QR decomposition, whose columns must be independent."""
+    lengths = np.linalg.norm(upper, axis=0)
+    if len(upper) < len(lengths) or (np.abs(upper.diagonal()) <= SINGULAR * lengths).any():
+        raise InputError("the channels are not linearly independent; use fewer")
+    return upper.T
+
+
+def _factors(classes: Classes, rows: Array) -> Array:
+    """Triangular roots of T K Tᵀ, by QR: the product itself would square T's condition number."""
+    if isinstance(classes, StationaryClasses):
+        turned = host_hartley(rows, classes.shape)
+        roots = (turned * np.sqrt(spectrum) for spectrum in classes.spectra)
+        uppers = (np.asarray(np.linalg.qr(root.T, mode="r")) for root in roots)
+        return np.stack([_independent(upper) for upper in uppers])
+    basis, upper = np.linalg.qr(rows.T)
+    lower = _independent(upper)
+    return np.stack([lower @ classes.factor(label, basis.T) for label in (0, 1)])
+
+
 def ratio_of(classes: Classes, channels: ChannelMap | None = None) -> GaussianRatio:
     """The ratio for the pixels, or for the outputs of channels."""
     if isinstance(classes, StationaryClasses):
@@ -126,10 +147,4 @@ def ratio_of(classes: Classes, channels: ChannelMap | None = None) -> GaussianRa
             return DiagonalRatio(means[:, kept] * scales, classes.spectra[:, kept] * scales**2)
     if channels is None:
         return FactoredRatio(classes.means, np.stack([classes.factor(0), classes.factor(1)]))
-    # Factoring in an orthonormal basis of the channels does not square their condition number.
-    basis, upper = np.linalg.qr(channels.matrix.T)
-    lengths = np.linalg.norm(channels.matrix, axis=1)
-    if len(upper) < len(lengths) or (np.abs(upper.diagonal()) <= 1e-10 * lengths).any():
-        raise InputError("the channels are not linearly independent; use fewer")
-    factors = np.stack([upper.T @ classes.factor(label, basis.T) for label in (0, 1)])
-    return FactoredRatio(classes.means @ channels.matrix.T, factors)
+    return FactoredRatio(classes.means @ channels.matrix.T, _factors(classes, channels.matrix))
