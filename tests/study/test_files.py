@@ -113,3 +113,18 @@ def test_own_backgrounds_processing_and_a_signal_file_beside_the_study(study, tm
     plain, flipped = run_study(study, tmp_path / "out", seed=1).summary
     assert (plain["auc"], flipped["basis"]) == (1, "3 splits")
     assert flipped["auc"] == pytest.approx(0.5, abs=0.2)
+
+
+def test_folders_of_scans_give_the_same_numbers_wherever_they_lie(study, tmp_path):
+    for place in ("here", "there"):
+        for name in ("absent", "present"):
+            (folder := tmp_path / place / name).mkdir(parents=True)
+            for number, scan in enumerate(np.split(np.load(tmp_path / f"{name}.npy"), 40)):
+                np.save(folder / f"{number:02}.npy", np.moveaxis(scan, 0, -1))
+        text = study.read_text().replace(".npy", "")
+        (tmp_path / place / "s.toml").write_text(
+            text.replace("images_per_scan = 5", 'read.axis = "last"')
+        )
+    here, there = (run_study(tmp_path / p / "s.toml", tmp_path / p) for p in ("here", "there"))
+    assert here.rows == there.rows
+    assert here.summary[0]["auc"] < 0.7  # as against 0.9 when scans are split up

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -26,6 +27,12 @@ class Panel:
     lines: dict[str, list[tuple[Any, float]]] = field(default_factory=dict)
 
 
+def _is_crowded(axes: Axes, values: list[float]) -> bool:
+    """Whether labels at these values would run into each other."""
+    places = np.unique(np.log(values) if axes.get_xscale() == "log" else values)
+    return bool((np.diff(places) < np.ptp(places) / 9).any())
+
+
 def _x_axis(axes: Axes, values: list[Any]) -> dict[str, float]:
     """Scale the axis, and return each value's place by its text."""
     texts = {value_text(value): value for value in values}
@@ -38,8 +45,8 @@ def _x_axis(axes: Axes, values: list[Any]) -> dict[str, float]:
         axes.xaxis.set_major_locator(LogLocator(subs=(1,) if wide else (1, 2, 5)))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    elif len(texts) <= 7:
-        axes.set_xticks(values, [f"{value:,.6g}" for value in values])
+    if 0 < len(texts) <= 6 and not _is_crowded(axes, values):
+        axes.set_xticks(ticks := sorted(set(values)), [f"{tick:,.6g}" for tick in ticks])
     return texts
 
 

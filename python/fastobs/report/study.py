@@ -35,7 +35,7 @@ def _spread(items: Sequence[Any], most: int) -> list[Any]:
 
 
 def _interval(estimate: Estimate, sign: str = "") -> str | None:
-    return estimate.ci and f"{estimate.ci[0]:{sign}.3f} to {estimate.ci[1]:{sign}.3f}"
+    return estimate.ci and f"{estimate.ci[0]:{sign}z.3f} to {estimate.ci[1]:{sign}z.3f}"
 
 
 def _protocol(grid: Grid) -> str:
@@ -125,7 +125,7 @@ class _Section:
             [
                 *(point.setting.name, point.name, point.train_pairs or None),
                 other.name if other.setting is point.setting else other.setting.name,
-                *(f"{found.value:+.4f}", _interval(found, "+")),
+                *(f"{found.value:+z.4f}", _interval(found, "+")),
                 None if found.p is None else f"{found.p:.3f}" if found.p >= 1e-3 else "< 0.001",
                 found.basis,
             ]
@@ -139,7 +139,7 @@ class _Section:
         for point in self.grid.points:
             outcome = self.result.outcomes[point.cells[0].key]
             aucs = enumerate(outcome.get("aucs_without", ()), 1)
-            rows = [[number, auc, f"{auc - outcome['auc']:+.4f}"] for number, auc in aucs]
+            rows = [[number, auc, f"{auc - outcome['auc']:+z.4f}"] for number, auc in aucs]
             caption = (
                 f"Dropping one channel of {point.name} on {point.setting.name}, "
                 f"{point.train_pairs:,} pairs, first repeat"

@@ -23,6 +23,7 @@ from fastobs.observers.base import Observer
 from fastobs.settings import digest_of
 from fastobs.study.methods import Method, known_signal
 from fastobs.study.sources import Pair, Source, derived_seed
+from fastobs.study.workbench import Spare, Workbench
 from fastobs.tasks.base import Task
 from fastobs.tasks.exact import NoClosedForm
 from fastobs.version import __version__
@@ -81,47 +82,6 @@ class Cell:
         outputs = int(self.method.options.get("n_channels") or ("+" in name) * pixels)
         side = min(outputs or pixels, 2 * self.train_pairs) * (last in _FORM_A_MATRIX)
         return int(images + 16 * outputs * pixels + 13 * side**2)
-
-
-class Workbench:
-    """One repeat's images of one source, made once for all the cells that share them.
-
-    Nothing that it keeps changes a cell's numbers, so cells may come in any order.
-    """
-
-    def __init__(self, cell: Cell) -> None:
-        self.key, self.source = cell.images_key, cell.source
-        self._split = cell.source.split(cell.seed, cell.validation_pairs, cell.test_pairs)
-        self._pool: Pair | None = None
-        self._trainings: dict[int, Training] = {}
-
-    @staticmethod
-    def _summarized(pair: Pair, role: str) -> Training:
-        training = Training.of(*pair, seed=0, role=role)
-        for sample in training.samples:
-            _ = sample.summary  # now, so that it is summed the same way whoever comes first
-        return training
-
-    def training(self, pairs: int) -> Training:
-        """The first pairs of the pool. Asking for the largest size first makes the pool once."""
-        if self._pool is None or len(self._pool[0]) < pairs:
-            self._pool, self._trainings = None, {}
-            absent, present = (images[:pairs].cached() for images in self._split.training)
-            self._pool = absent, present
-        if pairs not in self._trainings:
-            pair = self._pool[0][:pairs], self._pool[1][:pairs]
-            self._trainings[pairs] = self._summarized(pair, "training")
-        return self._trainings[pairs]
-
-    @cached_property
-    def validation(self) -> Training:
-        absent, present = self._split.validation
-        return self._summarized((absent.cached(), present.cached()), "validation")
-
-    @cached_property
-    def test(self) -> Pair:
-        absent, present = self._split.test
-        return absent.cached(), present.cached()
 
 
 def _training_for(cell: Cell, bench: Workbench) -> Training:
@@ -216,12 +176,17 @@ class Worker:
 
     def __init__(self) -> None:
         self._bench: Workbench | None = None
+        self._key: object = None
+        self._spare: Spare = {}
 
     def run(self, cell: Cell) -> Outcome:
         started = time.perf_counter()
         try:
-            if self._bench is None or self._bench.key != cell.images_key:
-                self._bench = Workbench(cell)
+            if self._bench is None or self._key != cell.images_key:
+                self._bench = Workbench(
+                    cell.source, cell.seed, cell.validation_pairs, cell.test_pairs, self._spare
+                )
+                self._key = cell.images_key
             return {**_compute(cell, self._bench), "seconds": time.perf_counter() - started}
         except Exception as error:  # an observer from another package may raise anything
             return failure(error)

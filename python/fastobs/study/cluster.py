@@ -94,11 +94,11 @@ def run_on_cluster(
         client.run(_release_images, on_error="ignore")
 
 
-def _opened(images: SimulatedImages | Path, center: Any, size: Any) -> ImageSet:
-    return crop(open_images(images) if isinstance(images, Path) else images, center, size)
+def _opened(images: SimulatedImages | Path, center: Any, size: Any, read: Any) -> ImageSet:
+    return crop(open_images(images, **read) if isinstance(images, Path) else images, center, size)
 
 
-def _block_moments(block: slice, recipe: tuple[Any, Any, Any], *context: Any) -> Moments:
+def _block_moments(block: slice, recipe: tuple[Any, ...], *context: Any) -> Moments:
     with _on_worker(*context):
         return Moments.of(_opened(*recipe)[block])
 
@@ -111,10 +111,12 @@ def cluster_covariance(
     size: int | Sequence[int] | None = None,
     block_images: int = 10_000,
     threads: int | None = None,
+    **read: Any,
 ) -> Array:
     """`fastobs.covariance` of a simulated set or of a file that the workers can read.
 
     Blocks add in a fixed tree, so the result does not depend on which worker takes which.
+    Further keywords are those of `open_images`.
     """
     if not isinstance(images, SimulatedImages | str | Path):
         raise InputError(
@@ -123,7 +125,8 @@ def cluster_covariance(
         )
     if not isinstance(block_images, int) or block_images < 1:
         raise InputError(f"block_images: expected a whole number from 1, got {block_images!r}")
-    recipe = images if isinstance(images, SimulatedImages) else Path(images).resolve(), center, size
+    source = images if isinstance(images, SimulatedImages) else Path(images).resolve()
+    recipe = source, center, size, read
     count = len(as_images(_opened(*recipe), least=2))
     context = __version__, active_backend().name, threads
     with _connected(scheduler) as client, track("Summing the covariance", None):

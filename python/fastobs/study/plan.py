@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fastobs.compute.draws import as_seed
-from fastobs.errors import InputError, unknown_name
+from fastobs.errors import InputError, located, unknown_name
 from fastobs.observers.linear import LinearObserver
 from fastobs.settings import digest_of
 from fastobs.study.cells import Cell
@@ -21,7 +21,6 @@ from fastobs.study.spec import (
     StudySource,
     experiment_name,
     load_study,
-    located,
 )
 
 MOST_CELLS = 100_000

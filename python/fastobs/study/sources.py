@@ -22,6 +22,7 @@ from fastobs.images.simulated import simulate
 from fastobs.moments.summary import Sample
 from fastobs.named import from_folder
 from fastobs.observers.factory import make_observer
+from fastobs.readers.stored import ReadOptions
 from fastobs.scans.victre import open_victre
 from fastobs.settings import OneOrMore, Settings, digest_of
 from fastobs.study.spec import MOST_PAIRS
@@ -138,6 +139,17 @@ class Opened:
     strata: Sequence[Array] | None = None  # for each class, each image's stratum
 
 
+def _number_groups(absent: ImageSet, present: ImageSet) -> None:
+    """Number groups as they first come, since their labels can depend on where the files lie."""
+    if absent.groups is None and present.groups is None:
+        return
+    numbers: dict[object, int] = {}
+    for images in (absent, present):
+        alone = (object() for _ in range(len(images)))
+        labels = alone if images.groups is None else images.groups.tolist()
+        images.groups = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+
+
 class ImageFiles(Settings):
     """An item of `tasks` that names a user's images."""
 
@@ -149,6 +161,7 @@ class ImageFiles(Settings):
     lesion: Literal["mass", "calcs"] = "mass"
     center: Annotated[tuple[int, ...], OneOrMore] | None = None
     size: Annotated[tuple[int, ...], OneOrMore] | None = None
+    read: ReadOptions = Field(default_factory=ReadOptions)
     images_per_scan: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
@@ -163,7 +176,8 @@ class ImageFiles(Settings):
     def open(self) -> Opened:
         strata = None
         if self.absent and self.present:
-            sets = open_images(self.absent), open_images(self.present)
+            read = self.read.options()
+            sets = open_images(self.absent, **read), open_images(self.present, **read)
         elif self.victre:
             found = open_victre(self.victre, self.lesion)
             sets, strata = (found.absent, found.present), found.strata
@@ -172,6 +186,7 @@ class ImageFiles(Settings):
         if self.images_per_scan:
             for images in sets:
                 images.groups = np.arange(len(images)) // self.images_per_scan
+        _number_groups(*sets)
         absent, present = (crop(images, self.center, self.size) for images in sets)
         return Opened(*as_pair(absent, present), strata)
 

@@ -1,8 +1,7 @@
 """The study file: experiments, each a grid of tasks, observers, training sizes and repeats."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from fastobs.compute.draws import as_seed
-from fastobs.errors import InputError, unknown_name
+from fastobs.errors import InputError, located, unknown_name
 from fastobs.files import PathLike, atomic_write, read_toml
 from fastobs.settings import Settings
 
@@ -115,15 +114,6 @@ class Study:
     experiments: list[Experiment]
     settings: dict[str, Any]  # as the user wrote them
     folder: Path  # relative paths start here
-
-
-@contextmanager
-def located(where: str) -> Iterator[None]:
-    """Say where in a study a mistake lies."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{where}: {error}" if where else str(error)) from None
 
 
 def experiment_name(number: int, count: int) -> str:
