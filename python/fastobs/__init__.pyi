@@ -27,6 +27,7 @@ from .moments.training import Training as Training
 from .observers.base import Fitted as Fitted
 from .observers.base import Observer as Observer
 from .observers.bayes import BayesianHotelling as BayesianHotelling
+from .observers.chain import ChainReport as ChainReport
 from .observers.channelized import Channelized as Channelized
 from .observers.cho import AutoencoderCho as AutoencoderCho
 from .observers.cho import Cho as Cho

@@ -1,6 +1,7 @@
 """Block Krylov spaces of the training images, with the moments that building them gives free."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -39,7 +40,9 @@ def krylov_space(
     training.cache()
     basis = np.empty((min(steps * len(start), training.pixels), training.pixels))
     products = np.empty((2, *basis.shape))
-    with serial_blas(), track("Learning channels", steps) as advance:
+    # The core's kernel takes two vectors at most; with more, BLAS makes the passes.
+    threads = serial_blas() if len(start) <= 2 else nullcontext()
+    with threads, track("Learning channels", steps) as advance:
         done, size = 0, _extend(basis, 0, start)
         for step in range(steps):
             if done == size:
