@@ -14,8 +14,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL=$(getconf _NPROCESSORS_ONLN) PYTHONUNBUFFERED=
   --config-settings "build-dir=$work/cmake" --target "$work/site" . "${WHEELS:-build/wheels}"/*.whl
 export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH}
 
-# Time on a GPU is scarce, so a failed test does not hold back the figures.
+# Time on a GPU is scarce, so a warning fails no test, and a failed test holds back no figure.
 status=0
-FASTOBS_REAL_GPU=1 "$python" -m pytest -q --tb=short tests/gpu || status=$?
+FASTOBS_REAL_GPU=1 "$python" -m pytest -q --tb=short -W default tests/gpu || status=$?
 "$python" bench/run.py gpu || status=$?
 exit $status

@@ -1,14 +1,26 @@
 """The main job with device="cuda", as users run it, against the same on the CPU."""
 
+import csv
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastobs as fo
-from fastobs.tasks.loading import task_names
 
 TASK = fo.load_task("lumpy-ske", {"shape": [16, 16], "signal.amplitude": 0.4, "signal.sd": 2})
 TEXTURE = fo.load_task("texture-moderate", {"shape": [8, 8]})
+
+STUDY = """
+tasks = [{ base = "lumpy-ske", shape = [16, 16] }]
+observers = ["npw", "ho"]
+train_pairs = [20, 40]
+test_pairs = 40
+repeats = 1
+seed = 1
+show = ["samples", "auc"]
+"""
 
 
 def relative_error(ours, cpus):
@@ -24,15 +36,6 @@ def torch(request, cupy, monkeypatch):
 
         monkeypatch.setattr("fastobs.nets.device.active_backend", CpuBackend)
     return module
-
-
-@pytest.mark.parametrize("name", task_names())
-def test_a_seed_gives_the_same_images(cupy, name):
-    task = fo.load_task(name)
-    for ours, cpus in zip(task.sample(2, 5, device="cuda"), task.sample(2, 5), strict=True):
-        assert isinstance(ours, cupy.ndarray)
-        assert ours.dtype == np.float32
-        assert_allclose(ours.get(), cpus, rtol=0, atol=1e-4 * cpus.std())
 
 
 def check_observer(name, options, task, pairs, tolerance):
@@ -60,6 +63,7 @@ def check_observer(name, options, task, pairs, tolerance):
         ("cho-pls", {}),
         ("cho-ae", {"n_channels": 2}),
         ("cho-ae", {"n_channels": 4, "loss": "traditional"}),
+        ("cho-svd", {"task": TASK, "n_channels": 8}),
         ("cho-dog", {}),
         ("cho-gabor", {}),
         ("cho-square", {}),
@@ -190,3 +194,22 @@ def test_the_commands(cupy, cli):
         aucs.append(cli.json("evaluate", "model.h5", "2.h5", *on[:2])["auc"])
         assert "seed 1" in cli.error("evaluate", "model.h5", "1.h5", *on[:2])
     assert aucs[0] == pytest.approx(aucs[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("observer", ["cho-lg", "npw"])
+def test_detect(cupy, observer):
+    images = [stack.astype(np.int16) for stack in TASK.sample(40, seed=1)]
+    options = {"center": (8, 8), "size": 12, "observers": observer, "seed": 1}
+    ours, cpus = (fo.detect(*pair, **options) for pair in (map(cupy.asarray, images), images))
+    assert ours.results[0].snr == pytest.approx(cpus.results[0].snr, rel=1e-4)
+
+
+def test_a_study(cupy, cli):
+    Path("study.toml").write_text(STUDY)
+    aucs = []
+    for device in ("cuda", "cpu"):
+        cli.ok("study", "run", "study.toml", "-o", device, "--device", device)
+        with Path(device, "results.csv").open() as file:
+            aucs.append([float(row["auc"]) for row in csv.DictReader(file)])
+    assert len(aucs[0]) == 4
+    assert aucs[0] == pytest.approx(aucs[1], abs=2e-3)

@@ -31,8 +31,9 @@ class Card:
         self.downloaded = 0  # bytes
 
     def hold(self, array):
-        while isinstance(array.base, np.ndarray):
-            array = array.base
+        owner = array
+        while (owner := getattr(owner, "base", None)) is not None:
+            array = owner if isinstance(owner, np.ndarray) else array
         if id(array) not in self._live:
             if self.used + array.nbytes > self.capacity:
                 raise OutOfMemoryError(f"{array.nbytes:,} bytes, with {self.used:,} in use")

@@ -5,6 +5,7 @@ import importlib
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import scipy.fft
 import scipy.linalg
 
 from gpu.standin.arrays import API, like_cupy, ndarray, unwrapped
@@ -48,6 +49,13 @@ def syrk(trans, a, out, alpha=1.0, beta=0.0, lower=False):
         result = alpha * (left @ left.T) + (beta * target if beta else 0)
     np.copyto(target, result, where=triangle if lower else triangle.T)
     return out
+
+
+def irfft(x, n, axis=-1, norm=None):
+    """SciPy ignores the imaginary part of a frequency that is its own mirror; cuFFT may not."""
+    own_mirrors = x.take([0, 0 if n % 2 else n // 2], axis)
+    assert np.abs(own_mirrors.imag).max() <= 1e-6 * np.abs(x).max(), "the input is not Hermitian"
+    return scipy.fft.irfft(x, n, axis, norm)
 
 
 class Linalg:
@@ -95,9 +103,11 @@ def make_modules(card):
             ),
         },
         "cupy.cublas": {"syrk": syrk},
+        "cupy.lib": {},
         "cupy.linalg": {"cholesky": linalg.cholesky},
         "cupyx": {"errstate": linalg.errstate},
         "cupyx.scipy": {},
+        "cupyx.scipy.fft": {"irfft": like_cupy("cupyx.scipy.fft.irfft", irfft)},
     }
     modules = {name: Module(name, **own.get(name, {})) for name in [*own, *COUNTERPARTS]}
     for name, module in modules.items():

@@ -9,6 +9,7 @@ import numpy as np
 COUNTERPARTS = {
     "cupy": "numpy",
     "cupy.fft": "numpy.fft",
+    "cupy.lib.stride_tricks": "numpy.lib.stride_tricks",
     "cupy.linalg": "numpy.linalg",
     "cupyx.scipy.fft": "scipy.fft",
     "cupyx.scipy.linalg": "scipy.linalg",
