@@ -89,6 +89,11 @@ def test_each_route_to_the_hotelling_template(cupy, pairs, side, shrinkage, solv
     assert observer.details["solver"].startswith(solver)
 
 
+def test_the_ideal_observers_chains_take_images_from_the_gpu(cupy):
+    images, ideal = TASK.sample(2, seed=1)[1], fo.make_observer("ideal", task=TASK)
+    assert_array_equal(ideal.scores(cupy.asarray(images)), ideal.scores(images))
+
+
 def test_a_singular_covariance_gets_the_pseudo_inverse(cupy):
     train = [images[:, :6, :6] * np.tri(6) for images in TASK.sample(100, seed=1)]
     ours, cpus = (fo.make_observer("ho").fit(*train, device=device) for device in ("cuda", "cpu"))
@@ -205,6 +210,8 @@ def test_detect(cupy, observer):
 
 
 def test_a_study(cupy, cli):
+    for report_needs in ("matplotlib", "jinja2"):
+        pytest.importorskip(report_needs)
     Path("study.toml").write_text(STUDY)
     aucs = []
     for device in ("cuda", "cpu"):
