@@ -15,7 +15,7 @@ def test_every_row_runs_on_the_standin(standin, monkeypatch):
     monkeypatch.setattr(gpu, "DEVICE", "cpu")
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     for module in ("harness", "jobs.gpu"):
-        monkeypatch.setattr(f"{module}.best_time", lambda run: (1.0, run()))
+        monkeypatch.setattr(f"{module}.best_time", lambda run, *budget: (1.0, run()))
     task = fo.load_task("lumpy-ske", {"shape": [8, 8]})
     jobs = (
         gpu.synthesis(4, 2),
