@@ -5,6 +5,7 @@ import click
 
 import fastobs as fo
 from fastobs_cli import options
+from fastobs_cli.images import Reader, reader_options
 from fastobs_cli.options import INPUT, OUTPUT, WholeNumbers
 from fastobs_cli.output import as_text, print_json, print_table
 
@@ -95,6 +96,7 @@ def _print(found: "Detectability") -> None:
 )
 @click.option("--level", type=float, default=0.95, show_default=True, help="Of the intervals.")
 @click.option("-o", "--output", type=OUTPUT, help="Also write the results as CSV.")
+@reader_options
 @options.seed_option
 @options.plot_option("the ROIs on the mean difference image")
 @options.force_option
@@ -105,6 +107,7 @@ def command(
     present: Path,
     centers: tuple[tuple[int, ...], ...],
     rois: Path | None,
+    reader: Reader,
     settings: dict[str, Any],
     keep_mean: bool,
     scans: int | Path | None,
@@ -127,8 +130,10 @@ def command(
     options.check_outputs(output, plot=plot, force=force)
     if centers and rois:
         raise click.UsageError("Give either --center or --rois.")
-    with_signal = fo.open_images(present)
-    without = fo.open_images(absent) if absent and not absent.samefile(present) else None
+    with_signal, without = reader.open(present, 1), None
+    # One file can hold both classes, under two keys.
+    if absent and (not absent.samefile(present) or "," in (reader.key or "")):
+        without = reader.open(absent, 0)
     labels, strata = (
         read_scan_table(scans, both=without is not None)
         if isinstance(scans, Path)

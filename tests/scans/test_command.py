@@ -61,6 +61,13 @@ def test_scans_from_a_count_or_a_table(cli, images):
     assert (by_table["scans"], by_table["ci"]) == ([6, 6], pytest.approx(by_count["ci"]))
 
 
+def test_one_file_with_both_classes_stacked_last(cli, images):
+    np.savez("both", sa=np.moveaxis(images[0], 0, -1), sp=np.moveaxis(images[1], 0, -1))
+    files = "--absent", "both.npz", "--present", "both.npz", "--key", "sa,sp", "--axis", "last"
+    ours, plain = (cli.json("detect", *each, "--truth", "truth.npy") for each in (files, FILES))
+    assert ours == plain
+
+
 def test_the_same_file_twice_means_absent_places(cli, images):
     arguments = "detect", "--absent", "present.npy", *FILES[2:], "--center", "12,45", "--size", 11
     assert "no absent ROIs" in cli.error(*arguments)

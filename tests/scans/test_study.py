@@ -73,6 +73,10 @@ def test_named_scans_are_paired_in_any_order(tmp_path):
         gaps.append(found.comparisons[0].difference)
     assert (found.points[0].result.scans, found.savings, gaps[0].paired) == ((8, 8), [], True)
     assert gaps[0].ci == pytest.approx(gaps[1].ci)
+    # Unnamed, each row is a scan, and the noise shows which belong together.
+    unnamed = ["path,truth,reconstruction,dose,note", *lines["a"], *lines["b"]]
+    (tmp_path / "m.csv").write_text("\n".join(unnamed))
+    assert measure(tmp_path / "m.csv").comparisons[0].difference.ci == pytest.approx(gaps[0].ci)
     assert gaps[0].ci[1] - gaps[0].ci[0] < 0.5
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastobs.arrays import LABELS, Array, Shape
-from fastobs.compute import active_backend
+from fastobs.arrays import LABELS, Array, Shape, to_host
 from fastobs.compute.backend import kernel_type, real_type
 from fastobs.errors import InputError
 from fastobs.images.roi import CroppedImages, Roi
 from fastobs.images.sets import ArrayImages, ImageSet
+from fastobs.images.stored import FetchedImages, joined
 from fastobs.moments.scatter import project
 from fastobs.scans.source import Pair, Source
 from fastobs.scans.targets import Target
@@ -21,44 +21,16 @@ _MOST_HELD_PIXELS = 2**25
 _MOST_ABSENT_PLACES = 100
 
 
-class Joined(ImageSet):
-    """Several sets of one shape, end to end."""
-
-    def __init__(self, parts: Sequence[ImageSet]) -> None:
-        self.parts, self.image_shape, self.on_gpu = parts, parts[0].image_shape, parts[0].on_gpu
-        self._starts = [0, *itertools.accumulate(map(len, parts))]
-
-    def __len__(self) -> int:
-        return self._starts[-1]
-
-    def read(self, start: int, stop: int) -> Array:
-        backend = active_backend()
-        pieces = [
-            backend.asarray(part.read(max(start - first, 0), min(stop, end) - first))
-            for part, (first, end) in zip(self.parts, itertools.pairwise(self._starts), strict=True)
-            if first < stop and start < end
-        ]
-        return pieces[0] if len(pieces) == 1 else backend.xp.concatenate(pieces)
-
-    @property
-    def read_pixels(self) -> int:
-        return max(part.read_pixels for part in self.parts)
-
-
-class MeanRemoved(ImageSet):
-    """Each image of another set, less its own mean."""
-
-    def __init__(self, source: ImageSet) -> None:
-        self.source, self.image_shape, self.on_gpu = source, source.image_shape, source.on_gpu
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    def read(self, start: int, stop: int) -> Array:
-        images = self.source.read(start, stop)
+def _as_seen(images: ImageSet, *, remove_mean: bool) -> ImageSet:
+    def fetch(start: int, stop: int) -> Array:
+        rois = to_host(images.read(start, stop))
+        if not remove_mean:
+            return rois
         with np.errstate(invalid="ignore"):  # infinite pixels are named by whoever reads these
-            means = images.mean(tuple(range(1, images.ndim)), np.float64, keepdims=True)
-            return (images - means).astype(real_type(kernel_type(images.dtype)))  # type: ignore[no-any-return]
+            means = rois.mean(tuple(range(1, rois.ndim)), np.float64, keepdims=True)
+            return np.asarray(rois - means, real_type(kernel_type(rois.dtype)))
+
+    return FetchedImages(len(images), images.image_shape, fetch)
 
 
 @dataclass(frozen=True)
@@ -85,9 +57,10 @@ class Cases:
     def images(self) -> tuple[ImageSet, ImageSet]:
         """The ROIs as an observer sees them, held in memory if they fit."""
         sets = []
-        both = Joined(self.absent_places), Joined([self.present])
-        for images, scans in zip(both, self.of_rois(self.scans), strict=True):
-            seen = (MeanRemoved(images) if self.remove_mean else images).cached()
+        both = self.absent_places, [self.present]
+        for places, scans in zip(both, self.of_rois(self.scans), strict=True):
+            parts = [_as_seen(place, remove_mean=self.remove_mean) for place in places]
+            seen = joined(list(map(len, parts)), self.roi.size, parts.__getitem__).cached()
             seen.groups = scans
             sets.append(seen)
         return sets[0], sets[1]

@@ -37,7 +37,9 @@ def roi_figure(result: Detectability) -> Figure:
     image = gaussian_filter(filled, max(sd, 1), axes=range(-min(image.ndim, 2), 0))
     reach = max(np.abs(image[each.roi.slices] - middle).max() for each in cases) or 1.0
     planes = list(dict.fromkeys(each.roi.center[:-2] for each in cases))[:_MOST_SLICES]
-    figure = Figure(figsize=(0.8 + 4.4 * len(planes), 4.5), layout="constrained")
+    rows, columns = (1, *image.shape)[-2:]
+    height = 0.9 + 3.6 * min(max(rows / columns, 0.3), 1.5)
+    figure = Figure(figsize=(0.8 + 4.4 * len(planes), height), layout="constrained")
     for place, plane in enumerate(planes, 1):
         axes = figure.add_subplot(1, len(planes), place, xlabel="column", ylabel="row")
         shown = axes.imshow(

@@ -14,8 +14,8 @@ from fastobs.errors import InputError, located, unknown_name
 from fastobs.files import PathLike, read_toml
 from fastobs.images.opening import open_images
 from fastobs.images.sets import ImageSet
-from fastobs.scans.cases import Joined
-from fastobs.scans.source import SCAN_HEADERS, Pair
+from fastobs.images.stored import joined
+from fastobs.scans.source import LEAST_SCANS, SCAN_HEADERS, Pair
 from fastobs.scans.targets import find_inserts, truth_column
 from fastobs.settings import OneOrMore, Settings
 from fastobs.tables import read_table
@@ -208,16 +208,20 @@ class Condition:
         rows = [row for row, entry in enumerate(self.entries) if entry.present == present]
         if not rows:
             return None
-        images, counts = Joined([sets[row] for row in rows]), [len(sets[row]) for row in rows]
+        counts = [len(sets[row]) for row in rows]
+        images = joined(counts, sets[0].image_shape, lambda index: sets[rows[index]])
         if self.names_scans:
             images.groups = np.repeat([self.entries[row].scan for row in rows], counts)
-        elif any(sets[row].groups is not None for row in rows):
-            images.groups = np.array([f"{row}/{g}" for row in rows for g in _groups(sets[row])])
+        elif LEAST_SCANS <= len(rows) < len(images) or all(
+            sets[row].groups is not None for row in rows
+        ):
+            images.groups = np.concatenate([_groups(sets[row], row) for row in rows])
         return images, np.repeat([self.entries[row].stratum for row in rows], counts)
 
 
-def _groups(images: ImageSet) -> Iterable[object]:
-    return range(len(images)) if images.groups is None else images.groups
+def _groups(images: ImageSet, row: int) -> Array:
+    """The scans that the files tell, or else the row as one scan, as a folder's stacks are."""
+    return np.full(len(images), f"row {row}") if images.groups is None else images.groups
 
 
 def conditions_of(study: ScanStudy) -> list[Condition]:
