@@ -156,6 +156,7 @@ def test_views_get_the_task_and_a_seed_that_follows_the_repeat(tmp_path):
         ({"test_pairs": 0, "observers": "scnn"}, "scnn has no exact AUC"),
         ({"sweep": {"noise.sigma": [1]}}, "tasks at noise.sigma=1"),
         ({"linked": {"noise.sd": [1, 2], "system.width": [1]}}, "need one length"),
+        ({"sweep": {"train_pairs": [5]}}, "move it out of this table"),
         ({"baseline": "npv"}, "did you mean 'npw'"),
         ({"x": "compresion"}, "did you mean 'compression'"),
         ({"views": "ftk"}, "unknown channel set"),

@@ -29,6 +29,8 @@ def _axes(table: Any, prefix: str = "") -> Any:
         return table
     axes: dict[str, list[Any]] = {}
     for name, values in table.items():
+        if not prefix and name in Experiment.model_fields:  # TOML puts it in the last [table]
+            raise ValueError(f"{name} is a key of the study; move it out of this table, above it")
         if isinstance(values, Mapping):
             axes |= _axes(values, f"{prefix}{name}.")
         elif isinstance(values, list | tuple) and values:
@@ -137,6 +139,11 @@ def study_path(source: PathLike) -> Path:
         raise InputError(f"expected a study's name, file or settings, got {source!r:.60}")
     if (name := os.fspath(source)) in study_names():
         return PRESETS / f"{name}.toml"
+    if Path(name).is_dir():
+        raise InputError(
+            f"{name} is a folder, not a study file; give a TOML file, or to `fastobs study run` "
+            "a folder of scans in dose_NNN folders"
+        )
     if not Path(name).suffix and not Path(name).is_file():
         raise unknown_name("study", name, study_names())
     return Path(name)
