@@ -234,6 +234,7 @@ SPOILT[3, 7, 7] = np.nan
         ({"scans": 3}, "do not divide"),
         ({"scans": 4}, "come from 2 scans"),
         ({"scans": ([1], [2])}, "give each image one"),
+        ({"absent": ABSENT[:, None], "present": PRESENT[:, None], "slices": (0, 5)}, "volumes"),
         ({"slices": (2, 8)}, "from 0 to 7"),
         ({"absent": None, "slices": (0, 4), "absent_slices": (4, 7)}, "both absent and present"),
         ({"options": {"widht": 3}}, "did you mean 'width'"),

@@ -56,6 +56,8 @@ class Source(NamedTuple):
         """Keep some slices of each scan, from 0. The absent ones are by default the same."""
         if slices is None and absent_slices is None:
             return self
+        if len(self.present.image_shape) > 2:
+            raise InputError("these images are volumes; choose slices by the ROI's center and size")
         kept = [
             _slices_of_scans(labels, wanted)
             for labels, wanted in zip(self.scans, (absent_slices or slices, slices), strict=True)
