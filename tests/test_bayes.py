@@ -189,6 +189,12 @@ def test_refuses_images_without_noise_or_with_nan():
         fit(absent, present, signal=gaussian())
 
 
+def test_refuses_a_search_that_would_not_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("fastobs.compute.cpu.available_memory", lambda: 10**8)
+    with pytest.raises(InputError, match=r"finding the signal needs .* smaller ROI"):
+        fit(*np.zeros((2, 2, 256, 256)))
+
+
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=3).map(tuple))
 @settings(max_examples=15)
 def test_bands_sum_to_one_and_their_variances_are_exact(shape):

@@ -3,10 +3,13 @@
 from typing import Any
 
 from fastobs.arrays import Array
-from fastobs.compute import serial_blas
+from fastobs.compute import active_backend, serial_blas, using
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted
 from fastobs.observers.linear import LinearObserver
+
+# For each pixel, at the peak: the terms of the largest patch, and their transforms.
+_SEARCH_BYTES = 4000
 
 
 class BayesianHotelling(LinearObserver):
@@ -29,6 +32,10 @@ class BayesianHotelling(LinearObserver):
         from fastobs.bayes.proposals import Model
         from fastobs.bayes.signal import estimate_signal
 
+        if training.signal is None:
+            with using(device="cpu"):
+                size = _SEARCH_BYTES * training.pixels
+                active_backend().require_memory(size, "finding the signal", "use a smaller ROI")
         training.cache()
         for sample in training.samples:
             _ = sample.summary  # refuses NaN, also where the signal is given
