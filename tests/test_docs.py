@@ -25,11 +25,11 @@ def assert_same_output(printed, shown):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if EXAMPLE.search(p.read_text())], ids=lambda p: p.name
+    "page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_examples(page, cli, capfd):
     names = {"__name__": "example"}
-    for example in EXAMPLE.finditer(page.read_text()):
+    for example in EXAMPLE.finditer(page.read_text("utf-8")):
         if example["code"]:
             exec(compile(example["code"], page.name, "exec"), names)
             printed = capfd.readouterr().out
@@ -46,17 +46,17 @@ def test_examples(page, cli, capfd):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text()):
+    for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target
 
 
 def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
 def test_the_reference_has_every_public_name():
     import fastobs
 
-    reference = (ROOT / "docs/api.md").read_text()
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
     assert [name for name in fastobs.__all__ if not re.search(rf"`{name}\b", reference)] == []
