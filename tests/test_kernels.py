@@ -140,3 +140,9 @@ def test_the_core_refuses_arrays_that_do_not_fit():
     ]:
         with pytest.raises(ValueError, match="expected"):
             linear.project(*arguments, 1)
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("f4", 1e-24), ("f4", 1e24), ("f8", 1e100)])
+def test_the_covariance_of_extreme_values(dtype, scale):
+    images = (np.random.default_rng(0).normal(3, 1, (50, 4, 5)) * scale).astype(dtype)
+    assert_close(fo.covariance(images) / scale**2, np.cov(flat(images) / scale, rowvar=False))

@@ -35,7 +35,10 @@ bool spin_until(Ready ready) {
   const auto deadline = std::chrono::steady_clock::now() + 300us;
   while (!ready()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
+    // Not yield(), which on a busy machine gives the core away for a whole time slice.
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
   }
   return true;
 }

@@ -86,6 +86,9 @@ def scatter_matrix(samples: list[Sample], weights: list[float], *, precise: bool
         # The next sample is added unweighted, so what is there already takes the ratio.
         if weight != following or sample is samples[-1]:
             backend.mirror(total, weight / following)
+    if not precise and not 1e-25 < to_host(total.diagonal()).max() < math.inf:
+        del total  # the squares may have left float32's range
+        return scatter_matrix(samples, weights, precise=True)
     _require_no_overflow(total.diagonal())
     return total
 
@@ -93,7 +96,8 @@ def scatter_matrix(samples: list[Sample], weights: list[float], *, precise: bool
 def scatter_times(sample: Sample, vectors: Array) -> Array:
     """vectors @ scatter, (k, pixels), in one pass and without the matrix."""
     backend, mean = active_backend(), sample.summary.mean
-    centre = mean.astype(np.float32).astype(np.float64)
+    fraction, exponent = np.frexp(mean)
+    centre = np.ldexp(fraction.astype(np.float32).astype(np.float64), exponent)
     # Unit vectors keep float32 clear of underflow, whatever the scale of a solver's residual.
     scales = np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-300)
     total = np.zeros(vectors.shape)
