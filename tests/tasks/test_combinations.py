@@ -112,6 +112,7 @@ def test_the_stand_ins_are_neither_easy_nor_hopeless(name):
     [
         ({"noise": {"sd": 0}}, "singular"),
         ({"signal": {**SPOT, "jitter": 100}, "shape": (256, 256)}, "too many to list"),
+        ({"background": "clustered", "shape": (2000, 2000)}, "too large to work out"),
         ({"processing": np.sqrt}, "after the processing function sqrt"),
     ],
 )

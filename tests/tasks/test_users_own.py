@@ -122,6 +122,8 @@ def test_a_function_of_one_image_can_be_named():
         (lambda x: x.missing, "raised AttributeError"),
         ("nowhere.py:f", "is not a file"),
         ("math:nothing", "does not load"),
+        ({"function": smooth, "arguments": {"sigma": object()}}, "functools.partial"),
+        ({"function": smooth, "depends": 3}, "names of files"),
         ("smooth", "file.py:function"),
     ],
 )

@@ -33,6 +33,11 @@ class Part(Settings):
     def recipe(self) -> dict[str, Any]:
         return {"kind": self.kind, **super().recipe()}
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """A worker is sent the options, without the tables that were worked out from them."""
+        options = {name: getattr(self, name) for name in type(self).model_fields}
+        return {**super().__getstate__(), "__dict__": options}
+
 
 class Task(Part):
     """Two classes of images. An image is a pure function of (task, seed, class, index)."""

@@ -14,8 +14,7 @@ import scipy.fft
 import scipy.special
 
 from fastobs.arrays import Array, Shape
-from fastobs.compute import active_backend, thread_count
-from fastobs.errors import InputError
+from fastobs.compute import thread_count
 from fastobs.tasks.clustered import ClusteredBackground
 from fastobs.tasks.exact import Covariance, NoClosedForm
 from fastobs.tasks.stationary import StationaryCovariance, half_frequencies
@@ -23,6 +22,7 @@ from fastobs.tasks.system import Blur, fourier_grid
 
 # Blobs within this many pixels are averaged over places in their cell, this many to an axis.
 _NEAR, _PLACES = 16, 6
+_MOST_POINTS = 2**25  # over all angles: enough for the standard background at 512 x 512
 
 
 class ClusteredCovariance(Covariance):
@@ -36,14 +36,15 @@ class ClusteredCovariance(Covariance):
         elongation = background.elongation
         count = 1 if elongation == 1 else 2 * math.ceil(2.4 * elongation * max(1, background.beta))
         self.angles = np.pi * (np.arange(count) + 0.5) / count
-        try:
-            active_backend().require_memory(
-                math.prod(self.grid) * (32 * count + 64 * blur.fineness**2),
-                "the exact covariance of this clustered background",
-                "use a smaller shape, or train 'ho-cmd'",
+        whole, near = (
+            math.prod(blur.grid(tuple(2 * lag + 1 for lag in lags)))
+            for lags in (self.lags, self._near)
+        )
+        if count * max(whole, _PLACES**2 * near / 4) > _MOST_POINTS:
+            raise NoClosedForm(
+                "the exact covariance of this clustered background is too large to work out; "
+                "use a smaller shape, spread or blur, or train 'ho-cmd'"
             )
-        except InputError as error:
-            raise NoClosedForm(str(error)) from None
 
         # Along each axis: the chance that a cluster's blob lands in a cell, summed over the field,
         # and the same for two of its blobs.
@@ -100,7 +101,7 @@ class ClusteredCovariance(Covariance):
         steps = np.arange(_PLACES**2 + 1)
         shifts = (np.outer(steps, [1, _PLACES]) % len(steps) + 0.5) / len(steps) - 0.5
         near = self._imaged(angle, self._near, shifts)
-        # Far away, Gauss's rule would give the mean of four points; the middle alone is enough.
+        # Further away it is so smooth that the cell's middle stands for the cell.
         whole = self._imaged(angle, self.lags, np.array([[0.0, 0.0]]))[0]
         middle = tuple(
             slice(lag - n, lag + n + 1) for lag, n in zip(self.lags, self._near, strict=True)

@@ -75,10 +75,15 @@ class LumpyBackground(Background):
 
     def _objects(self, shape: Shape, places: Sequence[Array], draws: Draws) -> Array:
         """The same lumps as the kernel draws, before imaging, at any places."""
-        words = to_host(draws.words(4 * len(self._thresholds) + 4)).reshape(draws.count, -1, 4)
-        counts = np.searchsorted(self._thresholds, words[:, 0, 0], side="right")
+        counters = len(self._thresholds) + 1
+        words = (
+            own.reshape(counters, 4)
+            for _, part in draws.parts(max(1, 2**18 // counters))
+            for own in to_host(part.words(4 * counters))
+        )
         objects = np.empty((draws.count, *map(len, places)), np.float32)
-        for target, own, count in zip(objects, words, counts, strict=True):
+        for target, own in zip(objects, words, strict=True):
+            count = np.searchsorted(self._thresholds, own[0, 0], side="right")
             fractions = (own[1 : count + 1, len(shape) - 1 :: -1] >> 8 | 1) * 2.0**-24
             centres = (fractions * shape - 0.5).T
             profiles = [

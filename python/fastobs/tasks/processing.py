@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from fastobs.arrays import Array, as_real_array, format_shape, to_host
 from fastobs.errors import InputError
@@ -68,13 +68,33 @@ def _as_function(value: Any) -> _Function:
 def _as_hashes(value: Any) -> dict[str, str]:
     if isinstance(value, Mapping):
         return {str(name): str(digest) for name, digest in value.items()}
-    hashes = {}
-    for name in [value] if isinstance(value, str | os.PathLike) else value:
+    hashes, names = {}, value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise ValueError(f"expected the names of files, got {value!r:.60}")
+    for name in names:
         if not (path := named_file(name)).is_file():
             raise ValueError(f"{path} is not a file; check the path")
         with path.open("rb") as file:
             hashes[os.fspath(name)] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes
+
+
+def _as_plain(value: Any) -> Any:
+    """What a recipe can hold."""
+    if isinstance(value, Mapping):
+        return {str(name): _as_plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return as_real_array(value, "an array").copy()
+    if isinstance(value, np.number | np.bool_):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError(
+        f"expected numbers, text, lists or arrays, got a {type(value).__name__}; "
+        "give that to the function with functools.partial"
+    )
 
 
 class Processing(Settings):
@@ -83,7 +103,9 @@ class Processing(Settings):
     function: Annotated[_Function, PlainValidator(_as_function)] = Field(
         description='The function, or "file.py:name" or "module:name".'
     )
-    arguments: dict[str, Any] = Field(default_factory=dict, description="Its keyword arguments.")
+    arguments: Annotated[dict[str, Any], AfterValidator(_as_plain)] = Field(
+        default_factory=dict, description="Its keyword arguments."
+    )
     each: bool = Field(default=False, description="Hand it one image at a time, not a stack.")
     depends: Annotated[dict[str, str], PlainValidator(_as_hashes)] = Field(
         default_factory=dict, description="Files that it reads, so that a change in one is noticed."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -218,6 +218,10 @@ class SignalTask(Task):
     @cached_property
     def _moments(self) -> ExactMoments:
         self._require_linear("the covariance")
+        return self._shared_moments()
+
+    @lru_cache(maxsize=2)  # noqa: B019  (a worker gets a new copy of the task with each cell)
+    def _shared_moments(self) -> ExactMoments:
         mean, covariance = self.background.moments(self.shape, self.system)
         mean, difference = mean + self._level, self.mean_signal()
         noisy = covariance + self._noise_about(mean)
