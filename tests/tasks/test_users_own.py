@@ -268,6 +268,8 @@ def test_a_class_of_your_own_is_a_part(tmp_path):
     assert (stored.digest(), stored.shape) == (task.digest(), task.shape)
     with pytest.raises(fo.InputError, match="needs the background 'ramp'"):
         stored.sample(1)
+    with pytest.raises(fo.InputError, match="needs the background 'ramp'"):
+        fo.load_task(stored, {"background": {"kind": "flat"}})
 
 
 def test_a_study_ranks_functions_on_own_backgrounds(task_file, cli):

@@ -49,7 +49,9 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def _recipe(source: PathLike | Mapping[str, Any] | Task) -> dict[str, Any]:
     if isinstance(source, Task):
-        return source.recipe()
+        source = source.recipe()
+    if isinstance(source, Kept) and isinstance(source.live, _TaskWithoutCode):
+        raise source.live.needs()  # its options were never checked, and might name code
     if isinstance(source, Mapping):
         recipe = dict(source)
     elif isinstance(source, str | os.PathLike):
@@ -73,10 +75,13 @@ class _TaskWithoutCode(Task):
     missing: str
 
     def recipe(self) -> dict[str, Any]:
-        return dict(self.stored)
+        return Kept(self.stored, self)
 
     def render(self, draws: Draws, *, noise: bool = True) -> Array:
-        raise InputError(
+        raise self.needs()
+
+    def needs(self) -> InputError:
+        return InputError(
             f"the task {self.name!r} needs the {self.missing}, which is not installed; "
             "install its package, or make the task again in the script that defines it"
         )
