@@ -3,10 +3,9 @@
 The baseline would take hours, so each of its steps is timed on a few images or epochs and scaled
 by the study's own cells. In its favour, it trains each autoencoder once, with no search over the
 number of channels, and its time leaves out convolutional LG, ho-bayes, scoring and the report.
-FASTOBS_BENCH_REPEATS shortens the study.
+It takes about four minutes.
 """
 
-import os
 import tempfile
 import time
 
@@ -14,8 +13,6 @@ import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 
 import fastobs as fo
-from fastobs.files import read_toml
-from fastobs.study.spec import study_path
 from harness import Row, best_time
 from jobs.autoencoder import torch_recipe
 from jobs.hotelling import float32_products
@@ -51,11 +48,9 @@ def baseline_seconds(plan):
 
 
 def rows():
-    study = read_toml(study_path("ae-channels"))
-    study["repeats"] = int(os.environ.get("FASTOBS_BENCH_REPEATS", study["repeats"]))
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        result = fo.run_study(study, folder, seed=1)
+        result = fo.run_study("ae-channels", folder, seed=1)
         seconds = time.perf_counter() - start
     assert not result.failures
     yield Row(
