@@ -73,7 +73,9 @@ def cli(capfd, tmp_path, monkeypatch):
     return Cli(capfd)
 
 
-@pytest.fixture(params=compute.instruction_sets())
+@pytest.fixture(
+    params=[pytest.param(n, marks=pytest.mark.core) for n in compute.instruction_sets()]
+)
 def isa(request):
     """Runs a test on each build of the core that this processor has."""
     usual = compute.instruction_set()

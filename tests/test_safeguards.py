@@ -1,5 +1,7 @@
 """The defaults that protect a result."""
 
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -153,3 +155,15 @@ def test_container_memory_limits_are_read(membership, folder, files, tmp_path):
     (group / files[1]).write_text("700\n")
     (group / "memory.stat").write_text(f"anon 500\n{files[2]} 200\n")
     assert list(control_group_room(tmp_path)) == [500]
+
+
+@pytest.mark.parametrize("place", ["options", "state"])
+def test_a_model_cannot_name_code_to_run(place, tmp_path):
+    (tmp_path / "code.py").write_text("raise SystemError('it ran')")
+    fo.make_observer("ideal", task=TASK).save(tmp_path / "model.h5")
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        contents = json.loads(file.pop("contents")[()])
+        contents[place]["task"]["processing"] = f"{tmp_path}/code.py:f"
+        file["contents"] = json.dumps(contents)
+    with pytest.raises(fo.InputError, match="will not open"):
+        fo.load_observer(tmp_path / "model.h5").scores(TEST[0])

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastobs as fo
-from fastobs import compute
 from fastobs.compute.fourier import diagonal_quadratic, hartley
 
 
@@ -20,15 +19,7 @@ def numpy_hartley(images):
     return (spectra.real - spectra.imag).reshape(len(images), -1)
 
 
-@pytest.fixture(params=compute.instruction_sets())
-def instruction_set(request):
-    before = compute.instruction_set()
-    compute.set_instruction_set(request.param)
-    yield
-    compute.set_instruction_set(before)
-
-
-@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("shape", [(16, 16), (64, 64), (16, 128), (256, 32)])
 def test_the_kernels_agree_with_numpy(shape):
     random = np.random.default_rng(0)
@@ -59,7 +50,7 @@ def test_images_have_the_gaussian_kernel_as_covariance(shape):
             assert found == pytest.approx(expected, abs=0.015)
 
 
-@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.usefixtures("isa")
 def test_a_seed_keeps_its_meaning():
     absent, present = fo.load_task("texture-easy").sample(3, seed=1)
     found = [absent[0, 0, 0], absent[2, 63, 17], present[1, 20, 40]]

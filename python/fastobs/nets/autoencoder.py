@@ -47,13 +47,15 @@ def train_autoencoder(
                         for sample, order in zip(training.samples, orders, strict=True)
                     ]
                 ).flatten(1)
-                errors = images @ weights[0].T @ weights[-1]
+                # ‖codes·decoder - target‖² less its constant, without forming a reconstruction.
+                codes, decoder = images @ weights[0].T, weights[-1]
                 if signal is None:
-                    errors -= images
+                    overlap = (codes * (codes if tied else images @ decoder.T)).sum()
                 else:
-                    errors[len(images) // 2 :] -= as_tensor(signal, device)
+                    overlap = codes[len(images) // 2 :].sum(0) @ decoder @ as_tensor(signal, device)
+                energy = ((codes.T @ codes) * (decoder @ decoder.T)).sum()
                 optimizer.zero_grad()
-                loss = errors.square().sum() / len(images)
+                loss = (energy - 2 * overlap) / len(images)
                 loss.backward()  # type: ignore[no-untyped-call]
                 optimizer.step()
             if not math.isfinite(loss.item()):

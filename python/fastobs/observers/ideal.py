@@ -12,6 +12,7 @@ from fastobs.images.sets import Images, as_images
 from fastobs.moments.classes import Classes
 from fastobs.moments.summary import Sample
 from fastobs.moments.training import Training
+from fastobs.named import reading_stored
 from fastobs.observers.base import Fitted
 from fastobs.observers.chain import ChainReport, LumpChains
 from fastobs.observers.quadratic import GaussianObserver
@@ -74,7 +75,8 @@ class Ideal(GaussianObserver):
     @cached_property
     def _chains(self) -> LumpChains | None:
         recipe = self.fitted.state.get("task")
-        return LumpChains(load_task(recipe)) if recipe else None
+        with reading_stored():  # the recipe may come from a model file
+            return LumpChains(load_task(recipe)) if recipe else None
 
     def diagnose(self, images: Images) -> ChainReport:
         """Each image's score, with its Monte Carlo error, R-hat and the length of its chains."""
