@@ -62,7 +62,7 @@ FASTOBS_SHARED typename Lanes::Float count_by_rejection(typename Lanes::Float me
 
   const Float hat = (1.1239f * (b - 3.4f) + 1.1328f) / ((b - 3.4f) * (a * steep * steep + b));
   const Float limit = 0.5f * minus_two_log<Lanes>(uniform<Lanes>(second) * hat * root);
-  return (count >= 0.0f) & (surprise <= limit) ? count : Float{} - 1.0f;
+  return ((count >= 0.0f) & (surprise <= limit)) ? count : Float{} - 1.0f;
 }
 
 // draw(offset, words) gives the words of the counters that lie `offset` above the pixels' own.
@@ -72,7 +72,8 @@ FASTOBS_SHARED typename Lanes::Float poisson_count(typename Lanes::Float mean, D
   typename Lanes::Word words[4];
   draw(0u, words);
   const auto small = mean < kLeastForRejection;
-  const Float counted = count_by_inversion<Lanes>(small & (mean > 0.0f) ? mean : Float{}, words[0]);
+  const Float counted =
+      count_by_inversion<Lanes>((small & (mean > 0.0f)) ? mean : Float{}, words[0]);
   const Float large = small ? Float{} + kLeastForRejection : mean;
   Float count = small ? counted : Float{} - 1.0f;
   for (u32 tries = 0; tries < 2 * kCountersOfPixel && Lanes::any(count < 0.0f); ++tries) {

@@ -68,6 +68,22 @@ def test_an_image_owes_nothing_to_its_block_or_the_threads(name, monkeypatch):
     assert again.digest() == task.digest()
 
 
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("photons", [8.3333, 6.6667, 5.3333]),
+        ("power-law", [-0.1556, -3.4267, -1.9925]),
+        ("clustered", [3.819, 3.9182, 3.9479]),
+        ("random-signal", [0.6015, 0.1686, 0.808]),
+        ("mass", [3.5693, 1.5494, 2.9757]),
+        ("calcifications", [0.6951, -1.4602, 0.0697]),
+    ],
+)
+def test_a_stored_seed_keeps_its_meaning(name, pixels):
+    """A change here needs a new GENERATOR_VERSION."""
+    assert COMBINATIONS[name]().sample(2, 1)[1][1, 6, 6:9] == pytest.approx(pixels, abs=3e-4)
+
+
 def test_a_sweep_of_one_part_leaves_the_others_draws_alone():
     task = COMBINATIONS["power-law"]()
     noise = np.subtract(task.sample(3, 1), task.sample(3, 1, noise=False))

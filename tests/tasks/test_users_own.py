@@ -103,6 +103,11 @@ def test_processing_comes_last_with_its_arguments():
     assert pickle.loads(pickle.dumps(task)).digest() == task.digest()
 
 
+def test_the_ideal_observer_does_not_overlook_processing():
+    with pytest.raises(fo.InputError, match="processing function smooth"):
+        _ = fo.make_observer("ideal", task=make("lumpy", processing=smooth)).fitted
+
+
 def test_a_function_of_one_image_can_be_named():
     options = {"function": "scipy.ndimage:median_filter", "arguments": {"size": 3}}
     images = make(processing={**options, "each": True}).sample(4, 1)[0]

@@ -1,7 +1,6 @@
 """A task made of parts: a background and a signal, seen through a system, with noise."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Self
 
@@ -11,7 +10,7 @@ from pydantic import BeforeValidator, PlainValidator, model_validator
 from fastobs.arrays import Array, to_host
 from fastobs.compute import Draws, Finish, active_backend
 from fastobs.compute.draws import BACKGROUND, NOISE, SIGNAL
-from fastobs.errors import InputError
+from fastobs.errors import located
 from fastobs.registry import Table
 from fastobs.tasks.backgrounds import Background
 from fastobs.tasks.base import Task
@@ -88,14 +87,6 @@ def _from_table(role: str) -> BeforeValidator:
     return BeforeValidator(build)
 
 
-@contextmanager
-def _blaming(role: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{role}: {error}") from None
-
-
 class SignalTask(Task):
     """Is a signal present in a noisy image of a random background?"""
 
@@ -108,16 +99,16 @@ class SignalTask(Task):
 
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
-        with _blaming("system"):
+        with located("system"):
             self.system.gain(len(self.shape))
-        with _blaming("background"):
+        with located("background"):
             self.background.check(self.shape, self.system)
             if self.noise.variance_per_unit:
                 self.background.check_positive(self.shape, self.system)
-        with _blaming("signal"):
+        with located("signal"):
             self.signal.check(self.shape)
             _ = self._ensemble
-        with _blaming("noise"):
+        with located("noise"):
             self.noise.check(self.shape)
         return self
 
@@ -155,7 +146,8 @@ class SignalTask(Task):
 
     @cached_property
     def signals(self) -> Array:
-        """The equally likely images of the signal, (shapes, *shape), before any processing."""
+        """The equally likely images of the signal, (shapes, *shape)."""
+        self._require_linear("the signal")
         return self._ensemble.images()
 
     def mean_signal(self) -> Array:
