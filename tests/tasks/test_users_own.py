@@ -253,6 +253,18 @@ def test_a_stored_recipe_cannot_name_files_or_code(task_file, tmp_path, naming):
     assert not task_file.with_name("ran").exists()
 
 
+def test_a_models_state_cannot_name_code_either(task_file, tmp_path):
+    task = make("lumpy")
+    fo.make_observer("ideal", task=task).save(tmp_path / "ideal.h5")
+    with h5py.File(tmp_path / "ideal.h5", "r+") as file:
+        contents = json.loads(file.pop("contents")[()])
+        contents["state"]["task"]["processing"] = f"{task_file.with_name('denoise.py')}:process"
+        file["contents"] = json.dumps(contents)
+    with pytest.raises(fo.InputError, match="will not open"):
+        fo.load_observer(tmp_path / "ideal.h5").scores(task.sample(1, 1)[0])
+    assert not task_file.with_name("ran").exists()
+
+
 class Ramp(Background):
     kind = "ramp"
     slope: float = 1.0
