@@ -21,10 +21,10 @@ FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 _COLUMNS = {
     "truth": "truth",
-    "reader": "reader",
+    "reader": "reader or observer",
     "treatment": "treatment or modality",
     "case": "case",
-    "cluster": "cluster, patient or scan",
+    "cluster": "cluster, patient, scan, subject or phantom",
 }
 
 

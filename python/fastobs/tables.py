@@ -6,10 +6,12 @@ import io
 import itertools
 import math
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +22,31 @@ from fastobs.files import PathLike, atomic_write
 # Column names, or for each name the headers that may stand for it.
 Columns = Sequence[str] | Mapping[str, Sequence[str]]
 
+SCAN_HEADERS = [
+    unit + suffix
+    for suffix in ("", " id", " number")
+    for unit in ("scan", "patient", "cluster", "subject", "phantom")
+]
+# Each pair is the words for absent and for present, as `truth_word` leaves them.
+TRUTH_WORDS = [
+    ("0", "1"),
+    ("-1", "1"),
+    ("absent", "present"),
+    ("signal absent", "signal present"),
+    ("signalabsent", "signalpresent"),
+    ("sa", "sp"),
+    ("false", "true"),
+    ("no", "yes"),
+    ("negative", "positive"),
+    ("normal", "abnormal"),
+]
+
 _SEPARATORS = ",;\t| "
 _MAX_ROWS_ABOVE_HEADER = 50
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # A spreadsheet set to another separator starts a new cell in the middle of ours.
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"']*[=+\-@])")
+_SPELLING = re.compile(r"(?<!\d)\s+|\s+(?!\d)|\.0*$")  # "1 12" and "11 2" stay apart
 _FORMULA_GUARD = re.compile(r"(^|[;\t\r\n])'(?=[\s\"']*[=+\-@])")
 
 _split = functools.partial(csv.reader, skipinitialspace=True)
@@ -32,10 +54,10 @@ _split = functools.partial(csv.reader, skipinitialspace=True)
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of text. `rows` holds each record's row number in the file, counted from 1."""
+    """Columns of text or numbers. `rows` holds each record's row in the file, counted from 1."""
 
     path: Path
-    columns: Mapping[str, Sequence[str]]
+    columns: Mapping[str, Sequence[str] | NDArray[np.float64]]
     rows: Sequence[int]
     separator: str = ","
 
@@ -51,15 +73,32 @@ class Table:
 
     def text(self, name: str, *, allow_empty: bool = False) -> list[str]:
         """Return a column's cells without the space around them."""
-        cells = [cell.strip() for cell in self.columns[name]]
-        if not allow_empty and "" in cells:
+        cells = list(map(str.strip, self.columns[name]))
+        if not allow_empty and not all(cells):
             raise self.error(cells.index(""), f"{name} is missing; fill it in or remove the row")
-        return [_FORMULA_GUARD.sub(r"\1", cell) if "'" in cell else cell for cell in cells]
+        if "'" not in "".join(cells):
+            return cells
+        return [_FORMULA_GUARD.sub(r"\1", cell) for cell in cells]
+
+    def labels(self, name: str) -> list[str]:
+        """Return a column of names. One typed in two ways would make two of a reader or a scan."""
+        cells = self.text(name)
+        spellings: dict[str, str] = {}
+        for cell in dict.fromkeys(cells):
+            folded = _SPELLING.sub("", unicodedata.normalize("NFKC", cell).casefold())
+            if (first := spellings.setdefault(folded, cell)) != cell:
+                raise self.error(
+                    cells.index(cell),
+                    f"{name} {cell!a} looks like {first!a}; spell them alike, or clearly apart",
+                )
+        return cells
 
     def numbers(self, name: str, *, default: float | None = None) -> NDArray[np.float64]:
         """Return a column as finite numbers. An empty cell is `default`, or else an error."""
+        if isinstance(column := self.columns[name], np.ndarray):
+            return column
         try:
-            values = np.fromiter(map(float, self.columns[name]), np.float64, len(self))
+            values = np.fromiter(map(float, column), np.float64, len(self))
             if np.isfinite(values).all():
                 return values
         except ValueError:
@@ -94,6 +133,11 @@ class Table:
             )
 
 
+def truth_word(cell: str) -> str:
+    """Return a truth value without its letter case, its hyphens or a spreadsheet's decimals."""
+    return re.sub(r"(?<=\w)[\s_-]+", " ", re.sub(r"[.,]0+$", "", cell.strip())).casefold()
+
+
 def read_text(path: PathLike) -> str:
     """Read a user's text file. Bytes that are not UTF-8 stay visible, and distinct, as escapes."""
     text = Path(path).read_text(encoding="utf-8-sig", errors="backslashreplace")
@@ -111,8 +155,13 @@ def read_table(path: PathLike, required: Columns, optional: Columns = ()) -> Tab
     return parse_table(read_text(path), path, required, optional)
 
 
-def parse_table(text: str, path: PathLike, required: Columns, optional: Columns = ()) -> Table:
-    """Do what `read_table` does, on text that was read from `path` already."""
+def parse_table(
+    text: str, path: PathLike, required: Columns, optional: Columns = (), *, numeric: str = ""
+) -> Table:
+    """Do what `read_table` does, on text that was read from `path` already.
+
+    Naming a `numeric` column, which is then for `numbers` only, speeds up long files.
+    """
     needed = _headers_by_name(required)
     separator, header_row, header = _find_header(text, path, required)
     taken = {each for headers in needed.values() for each in headers}
@@ -126,6 +175,11 @@ def parse_table(text: str, path: PathLike, required: Columns, optional: Columns 
         if found:
             positions[name] = found[0]
 
+    if numeric and (
+        regular := _load_regular(text, separator, header_row, len(header), positions, numeric)
+    ):
+        first = header_row + 1
+        return Table(Path(path), regular, range(first, first + len(regular[numeric])), separator)
     columns: dict[str, list[str]] = {name: [] for name in positions}
     appenders = [(columns[name].append, position) for name, position in positions.items()]
     rows, width = array("q"), len(header)
@@ -147,6 +201,35 @@ def parse_table(text: str, path: PathLike, required: Columns, optional: Columns 
     return Table(Path(path), columns, rows, separator)
 
 
+def _lines(text: str) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a quarter of StringIO's memory
+
+
+def _load_regular(
+    text: str, separator: str, header_row: int, width: int, positions: dict[str, int], numeric: str
+) -> dict[str, Any] | None:
+    """Read with NumPy's parser, if every line is a full record with a finite number."""
+    count = text.rstrip().count("\n") + 1 - header_row
+    # NumPy would keep a quote that follows a space, and reads a column in one way only.
+    if count < 1 or ' "' in text or len(set(positions.values())) < len(positions):
+        return None
+    kinds = dict.fromkeys(positions.values(), "O") | {positions[numeric]: "f8"}
+    dtype = [(str(position), kinds.get(position, "U1")) for position in range(width)]
+    try:
+        records = np.loadtxt(
+            _lines(text), dtype, None, separator, skiprows=header_row, ndmin=1, quotechar='"'
+        )
+    except ValueError:
+        return None
+    values = records[str(positions[numeric])].copy()
+    if len(values) != count or not np.isfinite(values).all():
+        return None
+    return {
+        name: values if name == numeric else records[str(position)].tolist()
+        for name, position in positions.items()
+    }
+
+
 def _fold(header: str) -> str:
     return re.sub(r"[\s_-]+", "", header).casefold()
 
@@ -161,8 +244,7 @@ def _records(
     text: str, path: PathLike, separator: str, header_row: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield the numbered rows under the header. An open quote there would swallow rows."""
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8")  # a quarter of StringIO's memory
-    row = header_row
+    lines, row = _lines(text), header_row
     try:
         list(itertools.islice(_split(lines, delimiter=separator), header_row))
         for cells in _split(lines, delimiter=separator, strict=True):
@@ -192,7 +274,7 @@ def _find_header(text: str, path: PathLike, required: Columns) -> tuple[str, int
     if missing:
         spelled = required[missing[0]] if isinstance(required, Mapping) else missing[:1]
         raise InputError(
-            f"{path} has no column {' or '.join(spelled)}: row {row} reads "
+            f"{path} has no column {' or '.join(spelled[:3])}: row {row} reads "
             f"{separator.join(cells)[:80]!r}; give the file a header with {', '.join(needed)}"
         )
     return separator, row, cells

@@ -37,6 +37,15 @@ def test_scores_survive_every_format(tmp_path, suffix):
         "Rating;Truth\n0,5;Absent\n1,5;PRESENT\n2;absent\n1;absent\n3;present\n",
         "truth,score\n0.0,.5\n0,2\n0,1\n1.0,1.5\n1,3\n",
         "A title\nLarge\n0,5\n2\n\n1\n*\n1,5\n3\n*\n",
+        "\nA title\nLarge\n0.5\n2\n1\n*\n1.5\n3\n*\n\x1a",
+        "\nLarge\n0.5\n2\n1\n*\n1.5\n3\n*\n",
+        "truth,score\nsignal_absent,.5\nSignal-Absent,2\nsignal absent,1\n"
+        "signal_present,1.5\nsignal_present,3\n",
+        '"readerID","caseID","modalityID","score"\n'
+        + "".join(
+            f"truth,{case},truth,{int(case > 2)}\nr,{case},m,{score}\n"
+            for case, score in enumerate(ABSENT + PRESENT)
+        ),
         "A title\nSMALL\n-0.5\n-2\n-1\n*\n-1.5\n-3\n*",
         "N0: 3\nBEGIN DATA:\n-1,a,0,0\n-1,b,0,0\n-1,c,0,0\n-1,d,0,1\ntruth, e, truth, 1\n"
         "r,a,m,0.5\nr,b,m,2\nr,c,m,1\nr,d,m,1.5\nr,e,m,3\n",
@@ -58,6 +67,8 @@ def test_formats_are_told_by_their_content(tmp_path, text):
         ("reader,case,truth,score\n1,a,0,1\n2,a,1,2\n", "row 3: case 'a' had another truth"),
         ("patient,truth,score\nAb,0,1\nab,1,2\n", "row 3: cluster 'ab' looks like 'Ab'"),
         ("reader,truth,score\n1,0,1\n2,1,2\n", "cannot be pooled"),
+        ("observer,truth,score\nho,0,1\nnpw,1,2\n", "cannot be pooled"),
+        ("reader,case,truth,score\n1,C1,0,1\n2,c1,0,2\n", "row 3: case 'c1' looks like 'C1'"),
         ("title\n1\n2\n*\n3\n*\n", "row 2: expected LABROC's keyword"),
         ("title\nLarge\n1\n*\n3\n", "incomplete"),
         ("title\nLarge\n1\nx\n*\n3\n*\n", "row 4: score 'x'"),

@@ -1,11 +1,11 @@
 import csv
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastobs import InputError
-from fastobs.tables import read_table, write_table
+from fastobs.tables import parse_table, read_table, write_table
 
 
 def read(tmp_path, content):
@@ -68,3 +68,31 @@ def test_text_stays_text_and_reads_back(tmp_path_factory, text):
         assert not any(
             cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells if cell != "-0.1"
         )
+
+
+CELLS = ["1", "-2.5e1", " 3 ", "nan", "1,5", "", "a", '"4"', '"a,b"', ' "c"', '"open', "#", "é"]
+
+
+@given(
+    st.sampled_from(",;\t "),
+    st.lists(st.lists(st.sampled_from(CELLS[:3] * 9 + CELLS), min_size=2, max_size=4), max_size=2),
+    st.sampled_from(["", "\n", "title\n\n", '"a long\ntitle"\n']),
+)
+@settings(max_examples=300)
+def test_the_quick_way_reads_as_the_careful_one(separator, rows, above):
+    text = above + "\n".join(map(separator.join, [["name", "value", "other"], *rows, "123"]))
+
+    def outcome(numeric):
+        try:
+            table = parse_table(text, "a.csv", ["name", "value"], numeric=numeric)
+            return table.text("name"), table.numbers("value").tolist(), list(table.rows)
+        except InputError as error:
+            return str(error)
+
+    assert outcome("value") == outcome("")
+
+
+def test_a_label_has_one_spelling(tmp_path):
+    assert read(tmp_path, "name,dose_level\n1 12,1\n11 2,1\n").labels("name") == ["1 12", "11 2"]
+    with pytest.raises(InputError, match="row 3: name 'scan1' looks like 'Scan 1'"):
+        read(tmp_path, "name,dose_level\nScan 1,1\nscan1,1\n").labels("name")

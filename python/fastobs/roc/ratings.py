@@ -63,7 +63,7 @@ class Ratings:
             raise self._error(other[0], f"truth is {truth[other[0]]:g}; use 0 and 1")
         self.truth: NDArray[np.bool_] = truth == 1
         self.labels = {
-            name: Labels.of([str(cell) for cell in self._as_column(cells, name).tolist()])
+            name: Labels.of(list(map(str, self._as_column(cells, name).tolist())))
             for name, cells in zip(LABELS, (reader, treatment, case, cluster), strict=True)
             if cells is not None
         }
@@ -121,7 +121,8 @@ class Ratings:
                 f"expected two vectors of one length as score and {name}, got shapes "
                 f"{self.score.shape} and {column.shape}; give one entry for each reading"
             )
-        if (missing := np.flatnonzero((column != column) | np.equal(column, np.array(None)))).size:
+        is_none = column.dtype == object and np.equal(column, np.array(None))
+        if (missing := np.flatnonzero((column != column) | is_none)).size:
             raise self._error(missing[0], f"{name} is missing; fill it in or remove the record")
         return column
 

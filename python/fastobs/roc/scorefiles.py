@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,28 +14,30 @@ from fastobs.errors import InputError
 from fastobs.files import PathLike, atomic_write
 from fastobs.roc.inputs import as_scores, check_choice
 from fastobs.roc.ratings import LABELS, Labels, Ratings, Scores
-from fastobs.tables import Table, inert, parse_table, read_text, write_table
+from fastobs.roc.sampling import ClusterLabels
+from fastobs.tables import (
+    SCAN_HEADERS,
+    TRUTH_WORDS,
+    Table,
+    inert,
+    parse_table,
+    read_text,
+    truth_word,
+    write_table,
+)
 
 HEADERS = {
     "truth": ["truth"],
     "score": ["score", "rating"],
-    "reader": ["reader", "reader_id"],
+    "reader": ["reader", "observer", "reader_id", "observer_id"],
     "treatment": ["treatment", "modality", "treatment_id", "modality_id"],
     "case": ["case", "case_id"],
-    "cluster": ["cluster", "patient", "scan", "cluster_id", "patient_id", "scan_id"],
+    "cluster": SCAN_HEADERS,
 }
-# Each pair is the words for absent and for present.
-_TRUTH_WORDS = [
-    ("0", "1"),
-    ("-1", "1"),
-    ("absent", "present"),
-    ("false", "true"),
-    ("no", "yes"),
-    ("negative", "positive"),
-    ("normal", "abnormal"),
-]
 _LABROC_END = re.compile(r"^[ \t]*\*[ \t,;]*$", re.MULTILINE)
 _IMRMC_START = re.compile(r"^[ \t\"]*BEGIN DATA *:.*$", re.MULTILINE | re.IGNORECASE)
+# The header of the data frames of iMRMC's R package.
+_IMRMC_FRAME = re.compile(r"(?!.*(?i:truth))(?=.*readerID)(?=.*caseID).*modalityID")
 _IMRMC_COLUMNS = ("reader", "case", "treatment", "score")
 _IMRMC_TRUTH_READERS = ("truth", "-1")
 
@@ -51,14 +52,21 @@ def read_ratings(
     """
     text = read_text(path)
     if start := _IMRMC_START.search(text, endpos=100_000):
-        table = _parse_imrmc(text, path, start)
+        table = _with_imrmc_truth(_parse_imrmc(text, path, start))
+    elif not columns and _IMRMC_FRAME.match(text[:1000]):
+        frame = parse_table(text, path, {name: HEADERS[name] for name in _IMRMC_COLUMNS})
+        table = _with_imrmc_truth(frame)
     elif "*" in text and _LABROC_END.search(text):
         table = _parse_labroc(text, path)
     else:
         table = _parse_delimited(text, path, columns or {})
-    labels: dict[str, Any] = {name: table.text(name) for name in LABELS if name in table}
-    for name in ("reader", "treatment", "cluster"):
-        _check_spelling(table, name, labels.get(name, []))
+    # Only among several readings does a case's name have to be typed twice.
+    read_once = "reader" not in table and "treatment" not in table
+    labels: dict[str, Any] = {
+        name: table.text(name) if name == "case" and read_once else table.labels(name)
+        for name in LABELS
+        if name in table
+    }
     return Ratings(_truth(table, present), table.numbers("score"), source=table, **labels)
 
 
@@ -72,28 +80,16 @@ def _parse_delimited(text: str, path: PathLike, columns: Mapping[str, str]) -> T
         check_choice("column", name, HEADERS)
     required = {name: HEADERS[name] for name in ("truth", "score")}
     required |= {name: [header] for name, header in columns.items()}
-    return parse_table(text, path, required, HEADERS)
-
-
-def _check_spelling(table: Table, name: str, cells: list[str]) -> None:
-    """Refuse a label that is typed in two ways, which would make two of one reader or patient."""
-    spellings: dict[str, str] = {}
-    for cell in dict.fromkeys(cells):
-        folded = re.sub(r"\s+|\.0*$", "", unicodedata.normalize("NFKC", cell).casefold())
-        if (first := spellings.setdefault(folded, cell)) != cell:
-            raise table.error(
-                cells.index(cell),
-                f"{name} {cell!a} looks like {first!a}; spell them alike, or clearly apart",
-            )
+    return parse_table(text, path, required, HEADERS, numeric="score")
 
 
 def _truth(table: Table, present: str | None) -> NDArray[np.bool_]:
     written = Labels.of(table.text("truth"))
-    words = [re.sub(r"[.,]0+$", "", name).casefold() for name in written.names]
+    words = list(map(truth_word, written.names))
     counts: Counter[str] = Counter()
     for word, count in zip(words, np.bincount(written.codes).tolist(), strict=True):
         counts[word] += count
-    pair = next((pair for pair in _TRUTH_WORDS if counts.keys() >= set(pair)), None)
+    pair = next((pair for pair in TRUTH_WORDS if counts.keys() >= set(pair)), None)
     classes = pair or tuple(word for word, _ in counts.most_common(2))
     both = " and ".join(repr(word[:40]) for word in classes)
     if len(counts) == 1:
@@ -102,7 +98,7 @@ def _truth(table: Table, present: str | None) -> NDArray[np.bool_]:
         index = int(np.argmax(~np.isin(words, classes)[written.codes]))
         third = written.names[written.codes[index]][:40]
         raise table.error(index, f"{third!r} is a third truth value beside {both}; correct it")
-    chosen = present.strip().casefold() if present is not None else pair and pair[1]
+    chosen = truth_word(present) if present is not None else pair and pair[1]
     if chosen not in classes:
         raise InputError(
             f"{table.path}: the truth values are {both}; name the one that means present with "
@@ -112,13 +108,21 @@ def _truth(table: Table, present: str | None) -> NDArray[np.bool_]:
     return is_present
 
 
+def _labroc_direction(line: str) -> int:
+    """1 if the line says that large scores mean present, -1 if small ones do, and else 0."""
+    word = "".join(line.strip('"').casefold().split()[-1:])
+    return {"large": 1, "l": 1, "small": -1, "s": -1}.get(word, 0)
+
+
 def _parse_labroc(text: str, path: PathLike) -> Table:
     """A title, the word Large or Small (which scores mean present), and two lists ended by *."""
-    rest = enumerate(text.split("\n")[1:], start=2)
+    # DOS programs end a file with Ctrl-Z.
+    rest = enumerate(text.rstrip("\x1a\n").split("\n"), start=1)
     lines = [(row, cell) for row, line in rest if (cell := line.strip().rstrip(",;").strip())]
+    if lines[0][0] == 1 or (len(lines) > 1 and _labroc_direction(lines[1][1])):
+        del lines[0]  # the title, unless that is an empty first line
     row, keyword = lines[0] if lines else (2, "")
-    direction = keyword.strip('"').casefold().split()[-1:]
-    if direction not in (["large"], ["l"], ["small"], ["s"]):
+    if not (direction := _labroc_direction(keyword)):
         raise InputError(
             f"{path}, row {row}: expected LABROC's keyword, got {keyword[:40]!r}; "
             "below the title, write Large if large scores mean present, or else Small"
@@ -135,23 +139,23 @@ def _parse_labroc(text: str, path: PathLike) -> Table:
             rows.append(row)
     if ended < 2 or not rows:
         raise InputError(f"{path} is incomplete; LABROC needs two lists of scores, each ended by *")
-    table = Table(Path(path), {"truth": truth, "score": scores}, rows)
-    if direction[0].startswith("s"):
-        negated = list(map(str, (-table.numbers("score")).tolist()))
-        return Table(table.path, {"truth": truth, "score": negated}, rows)
-    return table
+    values = Table(Path(path), {"score": scores}, rows).numbers("score")
+    return Table(Path(path), {"truth": truth, "score": direction * values}, rows)
 
 
 def _parse_imrmc(text: str, path: PathLike, start: re.Match[str]) -> Table:
-    """A free header, then reader,case,modality,score. Truth has rows of its own."""
+    """A free header, then reader,case,modality,score."""
     data = text[start.end() :]
     separator = max(",;\t", key=lambda mark: data.count(mark, 0, 10_000))
     # The columns' names take the place of BEGIN DATA, so that the rows keep their numbers.
     header = separator.join(_IMRMC_COLUMNS)
-    table = parse_table(
-        "\n" * text.count("\n", 0, start.end()) + header + data, path, _IMRMC_COLUMNS
-    )
-    cases, values = table.text("case"), table.numbers("score")
+    above = "\n" * text.count("\n", 0, start.end())
+    return parse_table(above + header + data, path, _IMRMC_COLUMNS, numeric="score")
+
+
+def _with_imrmc_truth(table: Table) -> Table:
+    """Make a column of the truth, which has rows of its own."""
+    cases, values = table.labels("case"), table.numbers("score")
     truths: dict[str, str] = {}
     readings = []
     for index, reader in enumerate(table.text("reader")):
@@ -164,22 +168,32 @@ def _parse_imrmc(text: str, path: PathLike, start: re.Match[str]) -> Table:
         else:
             truths[cases[index]] = "01"[int(values[index])]
     if not readings:
-        raise InputError(f"{path} has truth rows only; add the readers' scores")
+        raise InputError(f"{table.path} has truth rows only; add the readers' scores")
     for index in readings:
         if cases[index] not in truths:
             raise table.error(index, f"case {cases[index]!r} has no truth row; add one")
-    columns = {name: [cells[i] for i in readings] for name, cells in table.columns.items()}
-    columns["truth"] = [truths[cases[i]] for i in readings]
-    return Table(table.path, columns, [table.rows[i] for i in readings], separator)
+    columns: dict[str, Any] = {
+        name: [table.columns[name][i] for i in readings] for name in ("reader", "case", "treatment")
+    }
+    columns |= {"truth": [truths[cases[i]] for i in readings], "score": values[readings]}
+    return Table(table.path, columns, [table.rows[i] for i in readings])
 
 
 def write_scores(
-    path: PathLike, absent: ArrayLike, present: ArrayLike, *, force: bool = False
+    path: PathLike,
+    absent: ArrayLike,
+    present: ArrayLike,
+    *,
+    clusters: ClusterLabels | None = None,
+    force: bool = False,
 ) -> None:
     """Write one observer's scores, in the format that the suffix names (see `write_ratings`)."""
     absent, present = as_scores(absent, present, least=1)
     truth = np.repeat([False, True], [absent.size, present.size])
-    write_ratings(path, Ratings(truth, np.concatenate([absent, present])), force=force)
+    cluster = None if clusters is None else np.concatenate(clusters)
+    write_ratings(
+        path, Ratings(truth, np.concatenate([absent, present]), cluster=cluster), force=force
+    )
 
 
 def write_ratings(path: PathLike, ratings: Ratings, *, force: bool = False) -> None:
