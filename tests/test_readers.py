@@ -1,5 +1,6 @@
 import gzip
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -10,6 +11,8 @@ import SimpleITK
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 
 import fastobs as fo
+from fastobs.images.sets import ArrayImages
+from fastobs.moments.training import Training
 from fastobs.readers import itk
 
 STACK = np.random.default_rng(0).integers(0, 3000, (12, 9, 14)).astype(np.uint16)
@@ -214,6 +217,8 @@ def test_grey_saved_as_colour_is_read_and_colour_is_refused(tmp_path):
     [
         ("a.mat", lambda p: scipy.io.savemat(p, {"x": STACK}), "--axis"),
         ("a.npy", lambda p: np.save(p, np.zeros((9, 9, 40))), "--axis"),
+        ("a.npy", lambda p: np.save(p, np.zeros((12, 9, 40))), "--axis"),
+        ("a.npy", lambda p: np.save(p, np.zeros((9, 9, 5, 40))), "--axis"),
         ("a.npy", lambda p: np.save(p, np.zeros((5, 9, 8, 3))), "colour"),
         ("a.npy", lambda p: np.save(p, np.zeros((5, 9, 8), complex)), "real numbers"),
         ("a.npy", lambda p: np.save(p, np.array([[{}]])), "not an image"),
@@ -241,3 +246,69 @@ def test_both_classes_in_one_matlab_file(cli):
     assert result["snr"] == pytest.approx(
         fo.evaluate(fo.make_observer("npw").fit(*train), *test).snr
     )
+
+
+@pytest.mark.parametrize("storage", ["66", "88.67", "104.1", "481.3"])
+def test_dicom_objects_without_pixels_are_skipped(storage, tmp_path):
+    write_series(tmp_path / "series", STACK[:2])
+    (tmp_path / "viewer.dat").write_text("settings")
+    other = pydicom.dcmread(tmp_path / "series" / "1-0.dcm")
+    del other.PixelData, other.Rows, other.Columns
+    other.SOPClassUID = f"1.2.840.10008.5.1.4.1.1.{storage}"
+    other.save_as(tmp_path / "series" / "other.dcm", enforce_file_format=True)
+    assert np.array_equal(fo.open_images(tmp_path).to_array(), STACK[:2])
+
+
+def test_reconstructions_of_one_acquisition_are_no_repeats(tmp_path):
+    for number in (3, 4):
+        tags = {"SeriesDescription": f"iDose {number}", "AcquisitionTime": "101500"}
+        write_series(tmp_path, STACK[number : number + 2], number, **tags)
+    with pytest.raises(fo.InputError, match=r"unlike .*iDose 3.*iDose 4"):
+        fo.open_images(tmp_path)
+
+
+def test_both_classes_in_one_dicom_folder(cli):
+    images = np.random.default_rng(1).integers(0, 100, (6, 3, 9, 14))
+    for number, (name, stack) in enumerate(zip("abcdef", images, strict=True), 1):
+        write_series(Path("scans"), stack, number, SeriesDescription=f"scan {name}")
+    picks = ["--absent-series=1,2,3", "--series=4,5,6"]
+    (result,) = cli.json("detect", "--absent=scans", "--present=scans", *picks)["results"]
+    (expected,) = fo.detect(*images.reshape(2, 9, 9, 14), scans=3).results
+    assert (result["snr2"], result["scans"]) == (pytest.approx(expected.snr2), [3, 3])
+
+
+@pytest.mark.parametrize("name", ["frames.dcm", "packed.mha", "packed.mhd"])
+def test_what_is_decoded_whole_is_decoded_once(name, tmp_path, monkeypatch):
+    write_itk(tmp_path / name, STACK, name.startswith("packed"))
+    monkeypatch.setattr(itk, "_WHOLE_PIXELS", 100)
+    monkeypatch.setattr(itk, "_read", read := Mock(wraps=itk._read))
+    images = fo.open_images(tmp_path)
+    assert np.array_equal([images.read(at, at + 1)[0] for at in range(12)], STACK)
+    assert read.call_count == 1
+
+
+def test_slices_of_one_scan_count_once_in_a_test_and_in_its_score_file(cli):
+    absent, present = fo.load_task("lumpy-ske", {"shape": [9, 14]}).sample(60, 1)
+    observer = fo.make_observer("npw").fit(absent[20:], present[20:])
+    observer.save("m.h5")
+    alone = fo.evaluate(observer, absent[:20], present[:20])
+    for name, images in (("a.npy", absent), ("p.npy", present)):
+        np.save(name, np.repeat(images[:20], 5, axis=0))
+    tested = cli.json("evaluate", "m.h5", "--absent=a.npy", "--present=p.npy", "--scans=5")
+    assert tested["se"] == pytest.approx(alone.se)
+
+    grouped = fo.open_images("a.npy")
+    grouped.groups = np.arange(100) // 5
+    result = fo.evaluate(observer, grouped, present[:20])
+    assert result.se == pytest.approx(alone.se)
+    fo.roc.write_scores(
+        "s.csv", result.absent_scores, result.present_scores, clusters=result.clusters
+    )
+    assert cli.json("roc", "s.csv")["se"] == pytest.approx(alone.se)
+
+
+def test_groups_stay_whole_where_one_class_has_none():
+    absent = ArrayImages(STACK)
+    absent.groups = np.arange(12) % 4
+    parts = Training.of(absent, STACK + 1).folds(4)
+    assert [part.absent.images.groups.tolist() for part in parts] == [[n] * 3 for n in range(4)]

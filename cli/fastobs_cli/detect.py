@@ -33,6 +33,8 @@ def _print(found: "Detectability") -> None:
         click.echo(f"{method}: {METHODS[method]}")
     if any(result.negative for result in found.results):
         click.echo("*: the bias-corrected SNR² is negative, so the SNR is given as 0")
+    if not found.source.known and found.results[0].scans[1] == found.results[0].images[1]:
+        click.echo("scans: each image counts as one; if they are slices of fewer, give --scans")
     for name, test in found.absent_places.items():
         click.echo(f"absent places of {as_text(name)}: AUC {test.auc:.2f} at most, p {test.p:.2g}")
     if found.seed is not None:
@@ -131,8 +133,7 @@ def command(
     if centers and rois:
         raise click.UsageError("Give either --center or --rois.")
     with_signal, without = reader.open(present, 1), None
-    # One file can hold both classes, under two keys.
-    if absent and (not absent.samefile(present) or "," in (reader.key or "")):
+    if absent and (not absent.samefile(present) or reader.tells_classes_apart):
         without = reader.open(absent, 0)
     labels, strata = (
         read_scan_table(scans, both=without is not None)

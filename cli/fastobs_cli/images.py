@@ -23,12 +23,20 @@ class Reader:
     shape: tuple[int, ...] | None
     dtype: str | None
     series: tuple[int, ...] | None
+    absent_series: tuple[int, ...] | None
     volumes: bool
 
     def open(self, path: Path, label: int) -> "fo.ImageSet":
         """Open the images of class 0 (absent) or 1 (present)."""
-        key = self.key and self.key.split(",")[-label]
-        return fo.open_images(path, **{**vars(self), "key": key})
+        given = {**vars(self), "key": self.key and self.key.split(",")[-label]}
+        if (absent_series := given.pop("absent_series")) and label == 0:
+            given["series"] = absent_series
+        return fo.open_images(path, **given)
+
+    @property
+    def tells_classes_apart(self) -> bool:
+        """Whether one file or folder can give both classes."""
+        return "," in (self.key or "") or self.absent_series is not None
 
 
 def reader_options(command: Command) -> Command:
@@ -45,6 +53,9 @@ def reader_options(command: Command) -> Command:
         "--dtype", metavar="TYPE", help="Raw files: int16, float32, '>i2' (big-endian), ..."
     )
     @click.option("--series", type=WholeNumbers(), help="DICOM: the series to take, by number.")
+    @click.option(
+        "--absent-series", type=WholeNumbers(), help="Those of --absent. [default: as --series]"
+    )
     @click.option(
         "--volumes", is_flag=True, help="Each 3-D file or series in a folder is one volume."
     )
@@ -64,6 +75,7 @@ class ImageSource:
     present: Path | None
     center: tuple[int, ...] | None
     size: tuple[int, ...] | None
+    scans: int | None
     reader: Reader
 
     def open(self) -> "Pair":
@@ -79,6 +91,10 @@ class ImageSource:
         return self._cropped(fo.load_dataset(path, axis=self.reader.axis))
 
     def _cropped(self, pair: "Pair") -> "Pair":
+        if self.scans is not None:
+            from fastobs.images.groups import consecutive_groups
+
+            pair[0].groups, pair[1].groups = consecutive_groups(*pair, self.scans)
         return fo.crop(pair[0], self.center, self.size), fo.crop(pair[1], self.center, self.size)
 
 
@@ -90,6 +106,12 @@ def reads_images(command: Command) -> Command:
     @click.option("--present", type=INPUT, help="Signal-present images.")
     @click.option("--center", type=WholeNumbers(), help="The ROI's [slice,]row,column, from 0.")
     @click.option("--size", type=WholeNumbers(), help="The ROI's side, or one for each axis.")
+    @click.option(
+        "--scans",
+        type=int,
+        metavar="N",
+        help="Images per scan. [default: what the files tell, else 1]",
+    )
     @reader_options
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from fastobs import roc
 from fastobs.arrays import LABELS, Array
 from fastobs.files import PathLike
+from fastobs.images.groups import groups_of
 from fastobs.images.sets import Images, as_pair, on_device
 from fastobs.moments.summary import Sample
 from fastobs.observers.base import Observer
@@ -30,6 +31,8 @@ class Evaluation:
     fit: "roc.Fit | None"
     absent_scores: Array = field(repr=False)
     present_scores: Array = field(repr=False)
+    # Each score's scan, where the images have groups.
+    clusters: tuple[Array, Array] | None = field(repr=False)
 
 
 def efficiency(observer: Observer, task: Task | PathLike) -> float:
@@ -74,8 +77,7 @@ def evaluate(
         for sample in samples:
             scores.append(observer.score_blocks(sample.blocks(), sample.what))
             seen.refuse_pixels(sample)
-    first, second = (images.groups for images in sets)
-    clusters = None if first is None or second is None else (first, second)
+    clusters = groups_of(*sets)
     area = roc.auc(scores[0], scores[1], level=level, clusters=clusters)
     origin, exact = sets[1].origin, None
     if task is None and origin and origin.noise and samples[1].images.roi == observer.fitted.roi:
@@ -84,4 +86,5 @@ def evaluate(
         with suppress(NoClosedForm):
             exact = efficiency(observer, task)
     model = roc.fit(scores[0], scores[1], fit, level=level, clusters=clusters) if fit else None
-    return Evaluation(area.auc, area.se, area.ci, roc.snr(*scores), exact, model, *scores)
+    measures = area.auc, area.se, area.ci, roc.snr(*scores), exact
+    return Evaluation(*measures, model, scores[0], scores[1], clusters)

@@ -222,7 +222,7 @@ SPOILT[3, 7, 7] = np.nan
     ("changes", "message"),
     [
         ({"absent": ABSENT[:4], "present": PRESENT[:4]}, "5 channels need 9 images.*add 1"),
-        ({"present": SPOILT}, "present images: image 3 .* NaN"),
+        ({"present": SPOILT}, "present ROIs: .*image 3 .* NaN"),
         ({"present": ABSENT.copy()}, "are the same"),
         ({"absent": None}, "no absent ROIs"),
         ({"absent": None, "center": (4, 4), "size": 7, "absent_centers": [(7, 7)]}, "takes in"),
@@ -251,3 +251,9 @@ SPOILT[3, 7, 7] = np.nan
 def test_mistakes(changes, message):
     with pytest.raises(fo.InputError, match=message):
         detect(**{"absent": ABSENT, "present": PRESENT, **changes})
+
+
+def test_a_folder_of_like_slices_is_one_ground_truth(tmp_path):
+    for index in range(3):
+        np.save(tmp_path / f"{index}.npy", disc())
+    assert one(*pair(), truth=tmp_path, size=9).snr == one(*pair(), truth=disc(), size=9).snr

@@ -107,7 +107,7 @@ def test_names_stay_text_and_other_results_are_kept(cli, tmp_path):
     ],
 )
 def test_a_wrong_manifest(tmp_path, lines, message):
-    for name, images in zip(("a", "b", "wide"), (*pair(8), np.ones((8, 4, 200))), strict=True):
+    for name, images in zip(("a", "b", "wide"), (*pair(8), np.ones((8, 130, 200))), strict=True):
         np.save(tmp_path / name, images)
     (tmp_path / "m.csv").write_text(f"recon,path,truth,dose\n{lines}".replace("\n", "\nFBP,"))
     with pytest.raises(fo.InputError, match=message):
@@ -129,3 +129,28 @@ def test_what_counts_as_a_study_of_scans(tmp_path):
     (tmp_path / "fbp" / "dose_050").mkdir(parents=True)
     assert all(map(is_scan_study, [tmp_path, tmp_path / "fbp", examples / "dose-study.toml"]))
     assert load_scan_study(tmp_path).folder == tmp_path.resolve()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("dose_50mGy/signal_present", "more than a dose"),
+        ("Dose 10/signal_present", "name one dose"),
+        ("dose_020/present", "no folder signal_present"),
+    ],
+)
+def test_no_dose_is_left_out_in_silence(tmp_path, other, message):
+    for folder in ("dose_010/signal_present", other):
+        (tmp_path / "fbp" / folder).mkdir(parents=True)
+    with pytest.raises(fo.InputError, match=message):
+        measure(tmp_path)
+
+
+def test_reading_options_are_asked_for_and_checked_in_the_study_file(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros((9, 9, 20)))
+    (tmp_path / "m.csv").write_text("path,truth,reconstruction,dose\na.npy,1,FBP,1")
+    with pytest.raises(fo.InputError, match="under read in its TOML file"):
+        measure(tmp_path / "m.csv")
+    (tmp_path / "s.toml").write_text('[scans]\nmanifest = "m.csv"\nread = {axes = "last"}')
+    with pytest.raises(fo.InputError, match="did you mean 'axis'"):
+        measure(tmp_path / "s.toml")

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +13,7 @@ from fastobs.arrays import Shape, format_shape
 from fastobs.errors import InputError
 from fastobs.files import PathLike
 from fastobs.images.sets import ImageSet
-from fastobs.images.stored import as_one_volume, joined, stored_images
+from fastobs.images.stored import Volumes, joined, stored_images
 from fastobs.progress import track
 from fastobs.readers.folders import image_files
 from fastobs.readers.formats import open_file
@@ -30,7 +31,7 @@ def _scan(label: str, open_slices: Callable[[], ImageSet], options: ReadOptions)
     def open_scan() -> ImageSet:
         images = open_slices()
         is_volume = options.volumes and len(images.image_shape) == 2 and len(images) > 1
-        return as_one_volume(images) if is_volume else images
+        return Volumes(images, len(images)) if is_volume else images
 
     images = open_scan()
     return _Scan(label, len(images), images.image_shape, open_scan)
@@ -52,8 +53,14 @@ def _join(scans: list[_Scan]) -> ImageSet:
 
 
 def _series(files: list[Stored], options: ReadOptions) -> ImageSet:
-    frames = [stored_images(stored, options) for stored in files]
-    return joined(list(map(len, frames)), frames[0].image_shape, frames.__getitem__)
+    def frames(index: int) -> ImageSet:
+        # A file is decoded whole, so it is kept for as long as it is the one that is open.
+        stored = files[index]
+        whole = functools.cache(lambda: stored.fetch((...,)))
+        return stored_images(replace(stored, fetch=lambda part: whole()[part]), options)
+
+    sizes = [len(frames(index)) for index in range(len(files))]
+    return joined(sizes, frames(0).image_shape, frames)
 
 
 def _file(path: Path, options: ReadOptions) -> ImageSet:

@@ -51,12 +51,20 @@ def as_stack(stored: Stored) -> ImageSet:
     return FetchedImages(count, tuple(sides), lambda *ends: stored.fetch((slice(*ends), ...)))
 
 
+def _looks_reversed(shape: Shape) -> bool:
+    """Whether the first two axes look more like an image's sides than the last two do."""
+    if len(shape) == 4 and shape[3] <= 4:  # colour channels
+        return False
+    front, back = (max(sides) / min(sides) for sides in (shape[:2], shape[-2:]))
+    return front < back and (front == 1 or back > 2)
+
+
 def _counts_last(stored: Stored, options: ReadOptions) -> bool:
     """Whether the last axis counts the images. Where it might, the user has to say."""
     shape = stored.shape
     if stored.order == "fixed" or options.axis:
         return stored.order != "fixed" and options.axis == "last"
-    if stored.order == "matlab" or (len(shape) == 3 and shape[0] == shape[1] != shape[2]):
+    if stored.order == "matlab" or _looks_reversed(shape):
         raise InputError(
             f"{stored.path} holds {format_shape(shape)}, and either end could count the images; "
             "say which with --axis first or --axis last"
@@ -96,6 +104,16 @@ def stored_images(stored: Stored, options: ReadOptions) -> ImageSet:
     return as_stack(Stored(path, (count, *sides), fetch, array=whole))
 
 
-def as_one_volume(slices: ImageSet) -> ImageSet:
-    shape = (len(slices), *slices.image_shape)
-    return FetchedImages(1, shape, lambda *_: slices.read(0, shape[0])[None])
+class Volumes(ImageSet):
+    """Each run of so many slices as one volume."""
+
+    def __init__(self, slices: ImageSet, depth: int) -> None:
+        self.slices, self.on_gpu = slices, slices.on_gpu
+        self.image_shape = (depth, *slices.image_shape)
+
+    def __len__(self) -> int:
+        return len(self.slices) // self.image_shape[0]
+
+    def read(self, start: int, stop: int) -> Array:
+        depth = self.image_shape[0]
+        return self.slices.read(start * depth, stop * depth).reshape(-1, *self.image_shape)

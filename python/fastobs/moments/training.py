@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastobs.arrays import Array, Shape, as_finite, format_shape
 from fastobs.compute.draws import as_seed
 from fastobs.errors import InputError
+from fastobs.images.groups import groups_of
 from fastobs.images.sets import Images, ImageSet, as_pair
 from fastobs.moments.scatter import Moments, channel_moments, scatter_matrix, scatter_times
 from fastobs.moments.summary import Sample
@@ -139,18 +140,18 @@ class Training:
 
     def _fold_edges(self, fractions: Array) -> list[list[slice | Array]]:
         """For each class, its images between each two fractions of the set."""
-        groups = [sample.images.groups for sample in self.samples]
-        if groups[0] is None or groups[1] is None:
+        groups = groups_of(self.absent.images, self.present.images)
+        if groups is None:
             edges = [np.floor(fractions * len(s) + 1e-9).astype(int) for s in self.samples]
             return [list(map(slice, row[:-1], row[1:])) for row in edges]
         # A group is placed by where it comes among its class's groups, and in one place for both.
         places: dict[object, float] = {}
-        for labels in (groups[1], groups[0]):
+        for labels in reversed(groups):
             names = list(dict.fromkeys(labels.tolist()))
             places |= {n: (i + 0.5) / len(names) for i, n in enumerate(names) if n not in places}
         folds = [
             np.searchsorted(fractions, [places[name] for name in labels.tolist()]) - 1
-            for labels in (groups[0], groups[1])
+            for labels in groups
         ]
         return [[np.flatnonzero(row == i) for i in range(len(fractions) - 1)] for row in folds]
 

@@ -14,8 +14,11 @@ from fastobs.progress import track
 from fastobs.readers.itk import read_header, stored_image
 from fastobs.readers.stored import Stored
 
-# The storage classes of DICOMDIR, presentation states and structured reports, such as dose reports.
-_NOT_IMAGES = re.compile(rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(11|88)\.)")
+# The storage classes of DICOMDIR, then of spectra, waveforms, presentation states, raw data and
+# segmentations, structured reports (such as dose reports), documents and radiotherapy objects.
+_NOT_IMAGES = re.compile(
+    rb"1\.2\.840\.10008\.(1\.3\.10|5\.1\.4\.1\.1\.(4\.2|9|11|66|88|104|481\.[2-9])(?!\d))"
+)
 # What repeat scans have in common.
 _PROTOCOL = {
     "modality": "0008|0060",
@@ -34,6 +37,8 @@ _OTHERS = {
     "description": "0008|103e",
     "image": "0008|0018",
     "acquisition": "0020|0012",
+    "date": "0008|0022",
+    "time": "0008|0032",
     "instance": "0020|0013",
 }
 
@@ -85,7 +90,18 @@ def _are_repeats(descriptions: list[str]) -> bool:
     return all(max(column) - min(column) == len(set(column)) - 1 for column in columns)
 
 
-def _refuse_unlike(folder: Path, series: list[list[_Slice]]) -> None:
+def _of_one_acquisition(series: list[list[_Slice]]) -> bool:
+    """Whether two were acquired at one time and named apart, as "iDose 3" and "iDose 4" are."""
+    names: dict[tuple[str, str], str] = {}
+    return any(
+        names.setdefault((tags["date"], tags["time"]), tags["description"]) != tags["description"]
+        for tags in (pieces[0].tags for pieces in series)
+        if tags["time"].strip("0.")  # anonymizers leave zeros
+    )
+
+
+def _refuse_unlike(folder: Path, series: list[list[_Slice]], *, picked: bool) -> None:
+    """Series that the user has `picked` may be described in any way."""
     protocols = [[_protocol(piece) for piece in pieces] for pieces in series]
     shown = {
         name: [" and ".join(sorted({str(p[name]) for p in own})) for own in protocols]
@@ -97,7 +113,7 @@ def _refuse_unlike(folder: Path, series: list[list[_Slice]]) -> None:
         if max(doses) > _DOSE_RATIO * min(doses):
             shown[name] = [f"{dose:.4g}" for dose in doses]
     descriptions = [pieces[0].tags["description"] for pieces in series]
-    if not shown and _are_repeats(descriptions):
+    if not shown and (picked or (_are_repeats(descriptions) and not _of_one_acquisition(series))):
         return
     listed = [
         f"series {pieces[0].tags['number'] or '?'} {descriptions[i]!r} ("
@@ -148,7 +164,7 @@ def dicom_scans(
     chosen = sorted(
         (uid for uid in numbers if not wanted or numbers[uid] in wanted), key=numbers.__getitem__
     )
-    _refuse_unlike(folder, [by_series[uid] for uid in chosen])
+    _refuse_unlike(folder, [by_series[uid] for uid in chosen], picked=bool(wanted))
     return {
         f"{uid}/{index}": [piece.stored for piece in scan]
         for uid in chosen

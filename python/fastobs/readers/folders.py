@@ -8,8 +8,6 @@ from fastobs.errors import InputError
 from fastobs.readers.formats import format_of
 from fastobs.readers.stored import ReadOptions, damaged
 
-_HEADERS = {"MetaImage", "NIfTI", "NRRD"}
-
 
 def _natural_order(path: Path) -> list[str | int]:
     """So that slice2 comes before slice10."""
@@ -31,7 +29,7 @@ def image_files(folder: Path, options: ReadOptions) -> tuple[str, list[Path]]:
                 raise damaged(path)
         if options.shape and "raw" in found:
             return "raw", found["raw"]
-        if _HEADERS & set(found) or "DICOM" in found:
+        if len(found) > 1 or pattern == "*":
             found.pop("raw", None)  # the headers' pixels, or a viewer's own files
         if len(found) > 1:
             kinds = ", ".join(f"{kind} ({paths[0].name})" for kind, paths in found.items())

@@ -4,6 +4,7 @@ import functools
 import gzip
 import math
 import os
+import re
 import tempfile
 import threading
 import zlib
@@ -93,22 +94,30 @@ def _read(path: Path, slices: range | None = None) -> Array:
     return pixels[..., 0]
 
 
+def _reads_in_parts(path: Path, kind: str | None) -> bool:
+    """Compressed pixels would be unpacked from the start for every part."""
+    if kind != "MetaImage":
+        return kind == "NIfTI" and path.suffix.lower() != ".gz"
+    with path.open("rb") as file:
+        return not re.search(rb"CompressedData\s*=\s*[Tt1]", file.read(2**16))
+
+
 def stored_image(path: Path, header: Any, *, keep: bool = True) -> Stored:
     """With `keep`, a file that has to be read whole is read only once."""
     shape, kind = tuple(header.GetSize()[::-1]), format_of(path)
     pixels = math.prod(shape)
     if kind == "NIfTI":
         _check_nifti_length(path, header)
-    is_plain = path.suffix.lower() == ".mhd" or path.stat().st_size >= pixels
-    streams = kind in ("MetaImage", "NIfTI") and path.suffix.lower() != ".gz" and is_plain
-    if pixels > _WHOLE_PIXELS and streams and len(shape) > 2:
+    if pixels > _WHOLE_PIXELS and len(shape) > 2 and _reads_in_parts(path, kind):
 
         def fetch(index: tuple[Any, ...]) -> Array:
             return _read(path, range(shape[0])[slice(None) if index[0] is ... else index[0]])
 
         return Stored(path, shape, fetch)
     if pixels > _WHOLE_PIXELS and 8 * pixels > available_memory():
-        raise InputError(f"{path} is too large to read whole; save it as .npy or .mha, or in parts")
+        raise InputError(
+            f"{path} is too large to read whole; save it uncompressed, as .npy or .mha"
+        )
     whole = functools.partial(_read, path)
     load = functools.cache(whole) if keep else whole
     return Stored(path, shape, lambda index: np.reshape(load(), shape)[index])

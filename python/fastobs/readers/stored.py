@@ -77,6 +77,9 @@ def choose_array(path: Path, arrays: Iterable[tuple[str, Shape]], key: str | Non
             raise unknown_name(f"array in {path}", key, names)
         return key.strip("/")
     if len(names) != 1:
-        found = f"{', '.join(names[:12])}; choose one with --key" if names else "no array of images"
-        raise InputError(f"{path} holds {found}")
+        raise InputError(
+            f"{path} holds {', '.join(names[:12])}; choose one with --key"
+            if names
+            else f"{path} holds no array of images; save them as one, not as a list or as cells"
+        )
     return names[0]

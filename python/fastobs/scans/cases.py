@@ -8,7 +8,7 @@ import numpy as np
 
 from fastobs.arrays import LABELS, Array, Shape, to_host
 from fastobs.compute.backend import kernel_type, real_type
-from fastobs.errors import InputError
+from fastobs.errors import InputError, located
 from fastobs.images.roi import CroppedImages, Roi
 from fastobs.images.sets import ArrayImages, ImageSet
 from fastobs.images.stored import FetchedImages, joined
@@ -70,10 +70,8 @@ class Cases:
         basis = channel_basis(channels, remove_mean=self.remove_mean)
         outputs = []
         for label, places in zip(LABELS, (self.absent_places, [self.present]), strict=True):
-            try:
+            with located(f"{label} ROIs"):
                 outputs.append(np.concatenate([project(images, basis) for images in places]))
-            except InputError as error:
-                raise InputError(f"{label} {error}") from None
         return outputs[0], outputs[1]
 
 

@@ -77,8 +77,11 @@ def detect(
     image = None if truth is None else read_truth(truth)
     if known_signal and image is None:
         raise InputError("a known signal is cut from the ground truth; give that image too")
-    targets = with_defaults(_targets(rois, center, image), size, diameter, absent_centers)
     source = as_source(absent, present, scans, strata).sliced(slices, absent_slices)
+    wants_slices = rois is None and max(np.size(size), np.size(center)) < 3  # type: ignore[arg-type]
+    if image is not None and image.shape[1:] == source.present.image_shape and wants_slices:
+        image = image[0] if (image == image[0]).all() else image  # a stack of slices through rods
+    targets = with_defaults(_targets(rois, center, image), size, diameter, absent_centers)
     axes = max(np.size(value) for each in targets for value in (each.center, each.size))  # type: ignore[arg-type]
     if (axes, len(source.present.image_shape)) == (3, 2):
         source = source.as_volumes()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fastobs.arrays import LABELS, Array, format_shape
 from fastobs.errors import InputError, located, unknown_name
@@ -15,12 +15,13 @@ from fastobs.files import PathLike, read_toml
 from fastobs.images.opening import open_images
 from fastobs.images.sets import ImageSet
 from fastobs.images.stored import joined
-from fastobs.scans.source import LEAST_SCANS, SCAN_HEADERS, Pair
+from fastobs.readers.stored import ReadOptions
+from fastobs.scans.source import LEAST_SCANS, Pair
 from fastobs.scans.targets import find_inserts, truth_column
 from fastobs.settings import OneOrMore, Settings
-from fastobs.tables import read_table
+from fastobs.tables import SCAN_HEADERS, read_table
 
-_DOSE_FOLDER = re.compile(r"dose_(\d+(?:\.\d+)?)", re.IGNORECASE)
+_DOSE_FOLDER = re.compile(r"dose[ _-]?(\d+(?:\.\d+)?)", re.IGNORECASE)
 _TABLES = (".csv", ".tsv", ".txt")
 _PATHS = ("manifest", "folder", "rois", "truth", "splits")
 
@@ -50,6 +51,12 @@ class ScanStudy(Settings):
     reference_dose: float | None = Field(default=None, description="By default its highest.")
     level: float = Field(default=0.95, gt=0, lt=1)
     seed: int | None = Field(default=None, ge=0, lt=2**64)
+
+    @field_validator("read")
+    @classmethod
+    def _check_read(cls, read: dict[str, Any]) -> dict[str, Any]:
+        ReadOptions(**read)
+        return read
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -125,7 +132,7 @@ class Entry:
 def _dose_folders(folder: Path) -> list[Path]:
     """Those in the folder itself, or else in each reconstruction's."""
     for pattern in ("*", "*/*"):
-        found = [p for p in folder.glob(pattern) if _DOSE_FOLDER.fullmatch(p.name) and p.is_dir()]
+        found = [p for p in folder.glob(pattern) if _DOSE_FOLDER.match(p.name) and p.is_dir()]
         if found:
             return sorted(found)
     return []
@@ -134,13 +141,20 @@ def _dose_folders(folder: Path) -> list[Path]:
 def _entries_of_folder(folder: Path) -> Iterable[Entry]:
     if not (doses := _dose_folders(folder)):
         raise InputError(f"{folder} has no folders RECONSTRUCTION/dose_NNN; use a manifest")
-    for dose in doses:
+    seen: dict[tuple[Path, float], Path] = {}
+    for each in doses:
+        if not (named := _DOSE_FOLDER.fullmatch(each.name)):
+            raise InputError(f"{each} has more than a dose in its name; write it as dose_025")
+        dose = float(named[1])
+        if (first := seen.setdefault((each.parent, dose), each)) != each:
+            raise InputError(f"{first} and {each} name one dose; merge them")
+        if not (each / "signal_present").is_dir():
+            raise InputError(f"{each} has no folder signal_present; add it, or move this dose away")
         for label in LABELS:
-            stack = dose / f"signal_{label}"
-            header = stack / f"signal_{label}.mhd"
-            if stack.is_dir():
+            if (stack := each / f"signal_{label}").is_dir():
+                header = stack / f"signal_{label}.mhd"
                 path = header if header.is_file() else stack
-                yield Entry(path, label == "present", dose.parent.name, float(dose.name[5:]))
+                yield Entry(path, label == "present", each.parent.name, dose)
 
 
 def _entries_of_manifest(path: Path) -> Iterable[Entry]:
@@ -157,7 +171,7 @@ def _entries_of_manifest(path: Path) -> Iterable[Entry]:
     )
     names, doses = table.text("reconstruction"), table.numbers("dose").tolist()
     scans, strata = (
-        table.text(name) if name in table else [""] * len(table) for name in ("scan", "stratum")
+        table.labels(name) if name in table else [""] * len(table) for name in ("scan", "stratum")
     )
     seen: dict[Path, int] = {}
     spellings: dict[str, str] = {}
@@ -191,7 +205,7 @@ class Condition:
 
     def open(self, read: dict[str, Any]) -> tuple[ImageSet | None, ImageSet, Pair | None]:
         """The absent images if there are any, the present ones, and their strata if given."""
-        sets = [open_images(entry.path, **read) for entry in self.entries]
+        sets = [_open(entry.path, read) for entry in self.entries]
         for entry, images in zip(self.entries, sets, strict=True):
             if images.image_shape != sets[0].image_shape:
                 raise InputError(
@@ -212,11 +226,20 @@ class Condition:
         images = joined(counts, sets[0].image_shape, lambda index: sets[rows[index]])
         if self.names_scans:
             images.groups = np.repeat([self.entries[row].scan for row in rows], counts)
-        elif LEAST_SCANS <= len(rows) < len(images) or all(
+        elif LEAST_SCANS <= len(rows) < len(images) or any(
             sets[row].groups is not None for row in rows
         ):
             images.groups = np.concatenate([_groups(sets[row], row) for row in rows])
         return images, np.repeat([self.entries[row].stratum for row in rows], counts)
+
+
+def _open(path: Path, read: dict[str, Any]) -> ImageSet:
+    try:
+        return open_images(path, **read)
+    except InputError as error:
+        if " --" not in str(error):
+            raise
+        raise InputError(f"{error} (for a study, under read in its TOML file)") from None
 
 
 def _groups(images: ImageSet, row: int) -> Array:
@@ -236,8 +259,6 @@ def conditions_of(study: ScanStudy) -> list[Condition]:
         if entry.dose <= 0:
             raise InputError(f"the dose of {entry.path} is {entry.dose:g}; give one above 0")
         grouped.setdefault((entry.reconstruction, entry.dose), []).append(entry)
-    if not grouped:
-        raise InputError(f"{study.folder} has no folders signal_present in its doses; add them")
     names = list(dict.fromkeys(name for name, _ in grouped))
     if study.reference and study.reference not in names:
         raise unknown_name("reference reconstruction", study.reference, names)

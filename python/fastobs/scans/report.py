@@ -165,6 +165,7 @@ def write_report(
                 ", ".join(
                     f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
                     for key, value in result.details.items()
+                    if (key, value) != ("channels", result.details.get("n_channels"))
                 ),
             ]
             for result in firsts

@@ -9,31 +9,15 @@ from numpy.typing import ArrayLike
 from fastobs.arrays import LABELS, Array
 from fastobs.errors import InputError
 from fastobs.files import PathLike
+from fastobs.images.groups import consecutive_groups, groups_of
 from fastobs.images.sets import Images, ImageSet, as_pair
+from fastobs.images.stored import Volumes
 from fastobs.scans.targets import truth_column
-from fastobs.tables import read_table
+from fastobs.tables import SCAN_HEADERS, read_table
 
 Pair = tuple[Array, Array]
 Scans = int | tuple[ArrayLike, ArrayLike]
-SCAN_HEADERS = [
-    f"{unit} {suffix}" for unit in ("scan", "patient", "phantom") for suffix in ("", "id", "number")
-]
 LEAST_SCANS = 3
-
-
-class Volumes(ImageSet):
-    """Each run of so many slices as one volume."""
-
-    def __init__(self, slices: ImageSet, depth: int) -> None:
-        self.slices, self.on_gpu = slices, slices.on_gpu
-        self.image_shape = (depth, *slices.image_shape)
-
-    def __len__(self) -> int:
-        return len(self.slices) // self.image_shape[0]
-
-    def read(self, start: int, stop: int) -> Array:
-        depth = self.image_shape[0]
-        return self.slices.read(start * depth, stop * depth).reshape(-1, *self.image_shape)
 
 
 class Source(NamedTuple):
@@ -125,18 +109,10 @@ def _scan_labels(absent: ImageSet, present: ImageSet, scans: Scans | None) -> tu
         scans = absent.groups, present.groups
     if scans is not None and not isinstance(scans, int | np.integer):
         return _as_labels(scans, absent, present, "scans"), True
-    numbers = []
-    for label, images in zip(LABELS, (absent, present), strict=True):
-        if scans is not None and (scans < 1 or len(images) % scans):
-            raise InputError(
-                f"the {len(images)} {label} images do not divide into scans of {scans}; correct it"
-            )
-        if scans is None and images.groups is not None:
-            numbers.append(np.unique(images.groups, return_inverse=True)[1])
-        else:
-            numbers.append(np.arange(len(images)) // (scans or 1))
-    first = 0 if absent is present else len(absent)
-    return (numbers[0], first + numbers[1]), scans is not None
+    if scans is None and (groups := groups_of(absent, present)):
+        return groups, False
+    first, second = consecutive_groups(absent, present, 1 if scans is None else scans)
+    return (first, first if absent is present else second), scans is not None
 
 
 def as_source(absent: Images | None, present: Images, scans: Scans | None, strata: Any) -> Source:
@@ -165,7 +141,7 @@ def read_scan_table(path: PathLike, *, both: bool) -> tuple[Pair, Pair | None]:
     present = np.array(truth_column(table) if both else [True] * len(table))
 
     def by_class(name: str) -> Pair:
-        labels = np.array(table.text(name))
+        labels = np.array(table.labels(name))
         return labels[~present if both else present], labels[present]
 
     return by_class("scan"), by_class("stratum") if "stratum" in table else None

@@ -9,19 +9,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastobs.arrays import Array, Shape, as_finite, format_shape
+from fastobs.arrays import Array, Shape, as_finite, format_shape, to_host
 from fastobs.errors import InputError
 from fastobs.files import PathLike
+from fastobs.images.opening import open_images
 from fastobs.images.roi import Roi
-from fastobs.tables import Table, read_table
+from fastobs.readers import read_array
+from fastobs.tables import TRUTH_WORDS, Table, read_table, truth_word
 
 MOST_TARGETS = 200
 # A value that fills this share of a ground-truth image may be the background of inserts.
 _BACKGROUND_SHARE = 0.05
-_TRUTH_WORDS = {
-    **dict.fromkeys(("absent", "signalabsent", "sa", "0", "0.0", "0,0", "false", "no"), False),
-    **dict.fromkeys(("present", "signalpresent", "sp", "1", "1.0", "1,0", "true", "yes"), True),
-}
+_IS_PRESENT = {word: bool(label) for pair in TRUTH_WORDS for label, word in enumerate(pair)}
 
 
 @dataclass(frozen=True)
@@ -108,11 +107,11 @@ def _place_name(center: Sequence[float] | None) -> str:
 def truth_column(table: Table) -> list[bool]:
     """Whether each row of a table is signal-present."""
     cells = table.text("truth")
-    words = ["".join(filter(lambda c: c not in " _-", cell.casefold())) for cell in cells]
+    words = list(map(truth_word, cells))
     for index, word in enumerate(words):
-        if word not in _TRUTH_WORDS or cells[index].startswith("-"):
+        if word not in _IS_PRESENT:
             raise table.error(index, f"the truth is {cells[index][:40]!r}; write absent or present")
-    return [_TRUTH_WORDS[word] for word in words]
+    return [_IS_PRESENT[word] for word in words]
 
 
 def read_targets(path: PathLike) -> list[Target]:
@@ -126,7 +125,7 @@ def read_targets(path: PathLike) -> list[Target]:
         {
             "slice": ["slice", "z"],
             "size": ["size"],
-            "diameter": ["diameter", "diameter_px"],
+            "diameter": ["diameter", "diameter_px", "diameter (px)", "diameter (pixels)"],
             "name": ["name", "insert", "roi"],
             "truth": ["truth"],
         },
@@ -165,11 +164,11 @@ def _sides(table: Table, index: int, cell: str) -> Shape | None:
 
 
 def read_truth(truth: ArrayLike | PathLike) -> Array:
-    """A ground-truth image from an array or a file."""
+    """A ground-truth image from an array, a file or a folder."""
     if isinstance(truth, str | Path):
-        from fastobs.readers import read_array
-
-        truth = read_array(truth)
+        truth = (
+            to_host(open_images(truth).to_array()) if Path(truth).is_dir() else read_array(truth)
+        )
     image = np.squeeze(as_finite(truth, "the ground truth"))
     if image.ndim not in (2, 3):
         raise InputError(f"the ground truth is {format_shape(image.shape)}; give one image")
