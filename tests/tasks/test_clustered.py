@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastobs as fo
-from fastobs import compute
 from fastobs.compute import Draws
 from fastobs.tasks.clustered import ClusteredBackground
 from fastobs.tasks.system import GaussianSystem
@@ -49,17 +48,11 @@ def by_the_formula(shape, clusters, blobs, spread, half_axes, alpha, beta):
 
 
 @pytest.mark.parametrize("beta", [0.5, 1.3])
-@pytest.mark.parametrize("build", compute.instruction_sets())
-def test_every_build_sums_the_formula(build, beta):
+@pytest.mark.usefixtures("isa")
+def test_every_build_sums_the_formula(beta):
     options = {"clusters": 25, "blobs": 35, "spread": 6, "half_axes": (5, 2), "alpha": 2.1}
-    expected, before = by_the_formula((45, 70), beta=beta, **options), compute.instruction_set()
-    compute.set_instruction_set(build)
-    try:
-        exact, quick = (
-            render((45, 70), 1, beta=beta, exact=e, **options)[0] for e in (True, False)
-        )
-    finally:
-        compute.set_instruction_set(before)
+    expected = by_the_formula((45, 70), beta=beta, **options)
+    exact, quick = (render((45, 70), 1, beta=beta, exact=e, **options)[0] for e in (True, False))
     np.testing.assert_allclose(exact, expected, atol=1e-4 * expected.std())
     np.testing.assert_allclose(quick, expected, atol=1e-3 * expected.std())
 

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastobs as fo
-from fastobs import compute
 from fastobs.tasks.stationary import StationaryCovariance
 from tasks.making import SLANTED, SPOT, make
 
@@ -162,15 +161,7 @@ def test_the_preconditioner_is_the_diagonal_in_the_cosine_basis():
     np.testing.assert_allclose(covariance.cosine_diagonal().ravel(), expected)
 
 
-@pytest.fixture(params=compute.instruction_sets())
-def each_build(request):
-    before = compute.instruction_set()
-    compute.set_instruction_set(request.param)
-    yield
-    compute.set_instruction_set(before)
-
-
-@pytest.mark.usefixtures("each_build")
+@pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("mean", [0.05, 2, 9.99, 10, 13.5, 80, 3333.3, 4e6])
 def test_counts_follow_poissons_law(mean):
     task = make({"kind": "flat", "level": mean}, noise={"kind": "poisson"}, shape=(50, 51))
