@@ -109,15 +109,11 @@ def test_a_score_depends_only_on_the_image_and_the_options(images, tmp_path):
     assert (ideal.replace(chain_seed=1).scores(images[:2]) != scores[:2]).all()
 
 
-@pytest.mark.parametrize("name", compute.instruction_sets()[:-1])
-def test_instruction_sets_agree_within_the_error(name, images):
-    ideal, before = fo.make_observer("ideal", task=TASK), compute.instruction_set()
-    expected = ideal.scores(images[:4])
-    compute.set_instruction_set(name)
-    try:
-        np.testing.assert_allclose(ideal.scores(images[:4]), expected, atol=0.25)
-    finally:
-        compute.set_instruction_set(before)
+def test_instruction_sets_agree_within_the_error(isa, images):
+    ideal = fo.make_observer("ideal", task=TASK)
+    scores = ideal.scores(images[:4])
+    compute.set_instruction_set(compute.instruction_sets()[-1])
+    np.testing.assert_allclose(scores, ideal.scores(images[:4]), atol=0.25)
 
 
 def test_without_lumps_it_is_the_matched_filter_at_any_level():
