@@ -17,7 +17,7 @@ include_directories(cpp)
 add_compile_options(-Wall -Wextra -Wno-psabi -fno-math-errno -ffp-contract=fast
                     $<$<BOOL:${FASTOBS_WERROR}>:-Werror>)
 if(FASTOBS_SANITIZE)
-  add_compile_options(-g -fsanitize=${FASTOBS_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fsanitize=${FASTOBS_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${FASTOBS_SANITIZE})
 endif()
 

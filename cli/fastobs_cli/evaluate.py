@@ -42,7 +42,7 @@ def command(
     result = fo.evaluate(observer, *source.open(), task=task, level=level, fit=fit)
     pair = result.absent_scores, result.present_scores
     if scores:
-        fo.roc.write_scores(scores, *pair, force=force)
+        fo.roc.write_scores(scores, *pair, clusters=result.clusters, force=force)
     if plot:
         fo.figures.save_figure(fo.figures.roc_curves({observer.name: pair}), plot, force=force)
     printed = {name: getattr(result, name) for name in ("auc", "se", "ci", "snr", "efficiency")}
