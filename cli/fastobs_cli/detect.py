@@ -33,7 +33,7 @@ def _print(found: "Detectability") -> None:
         click.echo(f"{method}: {METHODS[method]}")
     if any(result.negative for result in found.results):
         click.echo("*: the bias-corrected SNR² is negative, so the SNR is given as 0")
-    if not found.source.known and found.results[0].scans[1] == found.results[0].images[1]:
+    if found.takes_images_for_scans:
         click.echo("scans: each image counts as one; if they are slices of fewer, give --scans")
     for name, test in found.absent_places.items():
         click.echo(f"absent places of {as_text(name)}: AUC {test.auc:.2f} at most, p {test.p:.2g}")

@@ -73,3 +73,13 @@ def test_the_same_file_twice_means_absent_places(cli, images):
     assert "no absent ROIs" in cli.error(*arguments)
     found = cli.json(*arguments, "--absent-center", "30,45", "--absent-center", "8,25")
     assert (found["results"][0]["images"], len(found["absent_places"])) == ([24, 12], 1)
+
+
+def test_the_table_says_where_scans_are_assumed(cli):
+    np.savez(
+        "both.npz",
+        **dict(zip("ap", np.random.default_rng(0).normal(size=(2, 12, 9, 9)), strict=True)),
+    )
+    command = "detect", "--absent=both.npz", "--present=both.npz", "--key=a,p"
+    assert "each image counts as one" in cli.ok(*command)
+    assert "each image counts as one" not in cli.ok(*command, "--scans=1")

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.io
 
 import fastobs as fo
 from fastobs.scans import Target, find_inserts, read_targets
@@ -59,3 +60,10 @@ def test_a_wrong_table(tmp_path, text, message):
     (tmp_path / "rois.csv").write_text(text)
     with pytest.raises(fo.InputError, match=message):
         read_targets(tmp_path / "rois.csv")
+
+
+def test_a_matlab_volume_has_its_slices_last(tmp_path):
+    volume = np.zeros((9, 9, 9))
+    volume[3, 4, 6] = 1
+    scipy.io.savemat(tmp_path / "truth.mat", {"mask": volume})
+    assert find_inserts(tmp_path / "truth.mat")[0].center == (6, 3, 4)

@@ -6,7 +6,7 @@ from typing import Any
 from fastobs.scans.cases import Cases
 from fastobs.scans.estimates import Estimate
 from fastobs.scans.independence import PlaceTest
-from fastobs.scans.source import Pair, Source
+from fastobs.scans.source import Pair, Source, count_scans
 
 METHODS = {
     "exact": "the CHO with unlimited training: bias-corrected estimate, exact interval",
@@ -66,6 +66,12 @@ class Detectability:
     source: Source = field(repr=False)
     cases: list[Cases] = field(repr=False)
     probes: list[Pair] = field(repr=False)  # each target's outputs of the default channels
+
+    @property
+    def takes_images_for_scans(self) -> bool:
+        """Whether a class's images count as independent only because nothing says otherwise."""
+        scans = self.cases[0].scans
+        return not self.source.known and any(count_scans(each) == len(each) for each in scans)
 
     def summary(self) -> dict[str, Any]:
         """The results as plain data."""

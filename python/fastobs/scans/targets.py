@@ -165,11 +165,14 @@ def _sides(table: Table, index: int, cell: str) -> Shape | None:
 
 def read_truth(truth: ArrayLike | PathLike) -> Array:
     """A ground-truth image from an array, a file or a folder."""
+    in_matlab = False
     if isinstance(truth, str | Path):
-        truth = (
-            to_host(open_images(truth).to_array()) if Path(truth).is_dir() else read_array(truth)
-        )
+        path = Path(truth)
+        truth = to_host(open_images(path).to_array()) if path.is_dir() else read_array(path)
+        in_matlab = path.suffix.lower() == ".mat"
     image = np.squeeze(as_finite(truth, "the ground truth"))
+    if in_matlab and image.ndim == 3:  # (row, column, slice), as its images are
+        image = np.moveaxis(image, -1, 0)
     if image.ndim not in (2, 3):
         raise InputError(f"the ground truth is {format_shape(image.shape)}; give one image")
     return image
