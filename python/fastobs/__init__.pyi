@@ -63,6 +63,7 @@ from .scans.targets import Target as Target
 from .study.cluster import cluster_covariance as cluster_covariance
 from .study.plan import plan_study as plan_study
 from .study.results import StudyResult as StudyResult
+from .study.saved import read_study as read_study
 from .study.spec import init_study as init_study
 from .tasks.backgrounds import Background as Background
 from .tasks.base import Task as Task

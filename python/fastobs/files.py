@@ -15,6 +15,8 @@ from fastobs.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+_PARTIAL = ".fastobs-partial-"
+
 
 def read_toml(path: PathLike) -> dict[str, Any]:
     if not Path(path).is_file():
@@ -52,14 +54,19 @@ def _locked(folder: Path) -> Iterator[bool]:
         os.close(descriptor)
 
 
-@contextmanager
-def _scratch_beside(target: Path) -> Iterator[Path]:
-    """A hidden folder. Those that killed writers of the same target left behind are removed."""
-    prefix = f".fastobs-partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
-    for earlier in target.parent.glob(f"{prefix}*"):
+def remove_abandoned(folder: Path, prefix: str = _PARTIAL) -> None:
+    """Remove what killed writers left in a folder."""
+    for earlier in folder.glob(f"{prefix}*"):
         with suppress(OSError), _locked(earlier) as abandoned:
             if abandoned:
                 shutil.rmtree(earlier)
+
+
+@contextmanager
+def _scratch_beside(target: Path) -> Iterator[Path]:
+    """A hidden folder, locked while it is in use."""
+    prefix = f"{_PARTIAL}{zlib.crc32(os.fsencode(target.name)):08x}-"
+    remove_abandoned(target.parent, prefix)
     with TemporaryDirectory(prefix=prefix, dir=target.parent) as folder, _locked(Path(folder)):
         yield Path(folder)
 
@@ -78,6 +85,6 @@ def atomic_write(path: PathLike, *, force: bool = False) -> Iterator[Path]:
                 shutil.copymode(target, partial)  # a private file stays private
             partial.replace(target)
     except OSError as error:
-        if error.errno and (not error.filename or ".fastobs-partial-" in str(error.filename)):
+        if error.errno and (not error.filename or _PARTIAL in str(error.filename)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise

@@ -33,7 +33,7 @@ def test_a_stopped_run_goes_on(study_file, tmp_path, stalled_process, cli, stop,
         finally:
             process.send_signal(stop)
     assert process.returncode == code
-    (out / "cells" / ".fastobs-0.partial.h5").touch()
+    (out / "cells" / ".fastobs-partial-0").mkdir()
     outcome = cli.json(*arguments)
     assert (outcome["reused"], outcome["computed"]) == (3, 9)
     assert tables(out) == uninterrupted(study_file, out)

@@ -14,8 +14,8 @@ import h5py
 
 from fastobs.arrays import LABELS
 from fastobs.errors import InputError
-from fastobs.files import PathLike, atomic_write
-from fastobs.storage import open_hdf5, read_contents, write_contents
+from fastobs.files import PathLike, atomic_write, remove_abandoned
+from fastobs.storage import FORMAT_VERSION, open_hdf5, read_contents, write_contents
 from fastobs.version import __version__
 
 _FORMAT = "fastobs-study"
@@ -45,7 +45,11 @@ def _read_record(folder: Path) -> dict[str, Any]:
         record = json.loads((folder / "record.json").read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
-    return record if isinstance(record, dict) and record.get("format") == _FORMAT else {}
+    if not isinstance(record, dict) or record.get("format") != _FORMAT:
+        return {}
+    if (version := record.get("format_version", 1)) > FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}; upgrade fastobs")
+    return record
 
 
 class StudyFolder:
@@ -59,10 +63,11 @@ class StudyFolder:
         """Write record.json. A new `identity` (a hash of what decides the numbers) needs force."""
         if self.record and self.record.get("identity") != identity and not self._force:
             raise InputError(
-                f"{self.path} holds a study with other settings or images; choose another folder, "
-                "or replace its results with --force (force=True in Python)"
+                f"{self.path} holds a study with other settings, images or fastobs version; choose "
+                "another folder, or replace its results with --force (force=True in Python)"
             )
-        self.record = {"format": _FORMAT, "identity": identity, **record, "versions": versions()}
+        header = {"format": _FORMAT, "format_version": FORMAT_VERSION, "identity": identity}
+        self.record = {**header, **record, "versions": versions()}
         with atomic_write(self.path / "record.json", force=True) as partial:
             partial.write_text(json.dumps(self.record, indent=2, default=str), encoding="utf-8")
 
@@ -113,8 +118,7 @@ def open_folder(path: PathLike, *, force: bool = False) -> Iterator[StudyFolder]
                 f"another run is writing to {folder}; wait for it, or choose another folder"
             ) from None
         for place in (folder, folder / "cells", folder / "figures"):
-            for leftover in place.glob(".fastobs-*.partial*"):
-                leftover.unlink()
+            remove_abandoned(place)
         try:
             yield StudyFolder(folder, force=force)
         finally:

@@ -10,6 +10,7 @@ from typing import Any
 from fastobs import roc
 from fastobs.arrays import Array
 from fastobs.errors import InputError
+from fastobs.images.groups import groups_of
 from fastobs.study.cells import Cell, Outcome
 from fastobs.study.folder import StudyFolder
 from fastobs.study.plan import Grid, Plan, Point, value_text
@@ -127,9 +128,7 @@ class StudyResult:
         cell, rival = point.cells[repeats[0]], other.cells[repeats[0]]
         first, second = (self.cell_scores(each.key) for each in (cell, rival))
         test = cell.source.split(cell.seed, cell.validation_pairs, cell.test_pairs).test
-        groups = [images.groups for images in test if images.groups is not None]
-        clusters = (groups[0], groups[1]) if len(groups) == 2 else None
-        found = roc.compare(first, second, paired=True, level=LEVEL, clusters=clusters)
+        found = roc.compare(first, second, paired=True, level=LEVEL, clusters=groups_of(*test))
         return Estimate(found.difference, found.se, found.ci, _ONE_TRAINING, found.p)
 
     def _points(self) -> Iterator[tuple[Grid, Point]]:
