@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import fastobs as fo
-from fastobs import compute
 from fastobs._core import cnn
 
 torch = pytest.importorskip("torch")
@@ -23,14 +22,6 @@ from fastobs.nets.shallow import ShallowCnn  # noqa: E402
 def _seeded_torch():
     with torch_device() as device, seeded(np.random.default_rng(0), device):
         yield
-
-
-@pytest.fixture(params=compute.instruction_sets())
-def instruction_set(request):
-    before = compute.instruction_set()
-    compute.set_instruction_set(request.param)
-    yield
-    compute.set_instruction_set(before)
 
 
 def make_network(shape, later_blocks, dropout=0.0, slope=0.3):
@@ -51,7 +42,7 @@ def assert_close(ours, theirs, tolerance, name=""):
     assert error <= tolerance * theirs.abs().max(), name
 
 
-@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize(
     ("shape", "later_blocks", "count", "slope"),
     [((3, 3), 0, 5, 0.3), ((15, 14), 0, 83, 0.0), ((15, 15), 3, 16, 0.3), ((21, 18), 3, 19, 0.3)],
@@ -87,7 +78,7 @@ def first_block_mask(count, side, dropout):
     return out.permute(0, 4, 1, 2, 3).flatten(0, 1)[:count].flatten(1)
 
 
-@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.usefixtures("isa")
 def test_dropout_goes_back_through_the_mask_that_it_drew():
     network = make_network((9, 9), 0, dropout=0.75)
     network.body.head.dropout.p = 0
