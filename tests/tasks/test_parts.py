@@ -181,3 +181,12 @@ def test_dose_scales_the_variance_and_not_the_mean(level, dose):
     images = task.sample(500, 1)[0].astype(float)
     assert images.mean() == pytest.approx(level, abs=0.02 * math.sqrt(level / dose))
     assert images.var() == pytest.approx(level / dose, rel=0.03)
+
+
+def test_naming_a_kind_loses_no_option():
+    late = fo.load_task("lumpy-ske", {"noise.dose": 4, "noise.kind": "poisson"})
+    assert late.noise.dose == 4
+    assert fo.load_task("lumpy-ske", {"noise.dose": 4, "noise": "poisson"}) == late
+    own = {"background": {"mean_count": 20}, "signal": {"sd": 2, "amplitude": 1}}
+    task = fo.load_task({**own, "noise": "poisson"}, {"background.kind": "lumpy"})
+    assert (task.background.mean_count, task.noise.kind) == (20, "poisson")

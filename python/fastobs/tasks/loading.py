@@ -15,6 +15,7 @@ from fastobs.named import from_folder, is_stored, named_file
 from fastobs.registry import Table
 from fastobs.tasks.base import Task
 from fastobs.tasks.kept import Kept
+from fastobs.tasks.signal_task import PARTS, as_table, kind_of
 
 TASK_KINDS = Table(
     "kind of task",
@@ -32,17 +33,28 @@ def task_names() -> list[str]:
     return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Apply changes, given as tables or dotted names. A table of another kind starts afresh."""
+def _names_kind(dotted: str, value: Any) -> bool:
+    role, _, rest = dotted.partition(".")
+    table = {rest: value} if rest else as_table(value)
+    return role in PARTS and isinstance(table, Mapping) and "kind" in table
+
+
+def _merged(
+    base: Mapping[str, Any], changes: Mapping[str, Any], *, top: bool = True
+) -> dict[str, Any]:
+    """Apply changes, given as tables or dotted names. A part of another kind starts afresh."""
     merged = Kept(base, base.live) if isinstance(base, Kept) else dict(base)
-    for dotted, value in changes.items():
+    # Kinds come first, so that none wipes out the options that were given before it.
+    for dotted, value in sorted(changes.items(), key=lambda change: not _names_kind(*change)):
         name, _, rest = dotted.partition(".")
         old, new = merged.get(name, {}), {rest: value} if rest else value
+        if is_part := top and name in PARTS:
+            old, new = as_table(old), as_table(new)
         if name == "processing" and not isinstance(old, Mapping) and isinstance(new, Mapping):
             old = {} if old in (None, "none") else {"function": old}
         if isinstance(old, Mapping) and isinstance(new, Mapping) and not isinstance(new, Kept):
-            other_kind = "kind" in new and new["kind"] != old.get("kind")
-            new = _merged({} if other_kind else old, new)
+            other_kind = is_part and "kind" in new and new["kind"] != kind_of(name, old)
+            new = _merged({} if other_kind else old, new, top=False)
         merged[name] = new
     return merged
 
@@ -88,8 +100,6 @@ class _TaskWithoutCode(Task):
 
 
 def _missing_kind(recipe: Mapping[str, Any]) -> str | None:
-    from fastobs.tasks.signal_task import PARTS
-
     tables = [(TASK_KINDS, recipe), *((PARTS[role], recipe.get(role)) for role in PARTS)]
     for table, options in tables:
         if isinstance(options, Mapping) and "kind" in options and str(options["kind"]) not in table:

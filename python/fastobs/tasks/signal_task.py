@@ -76,12 +76,21 @@ PARTS = {
 }
 
 
+def as_table(value: Any) -> Any:
+    """A kind's name stands for a table that has nothing else."""
+    return {"kind": value} if isinstance(value, str) else value
+
+
+def kind_of(role: str, table: Mapping[str, Any]) -> Any:
+    return table["kind"] if "kind" in table else PARTS[role].names()[0]
+
+
 def _from_table(role: str) -> BeforeValidator:
-    def build(value: Any) -> Any:
-        if not isinstance(value, Mapping):
+    def build(given: Any) -> Any:
+        if not isinstance(value := as_table(given), Mapping):
             return value
-        options = dict(value)
-        kind, _ = options.pop("kind", PARTS[role].names()[0]), options.pop("code", None)
+        options = {name: item for name, item in value.items() if name not in ("kind", "code")}
+        kind = kind_of(role, value)
         return (value.live if isinstance(value, Kept) else PARTS[role].load(kind))(**options)
 
     return BeforeValidator(build)
