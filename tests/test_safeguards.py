@@ -167,3 +167,19 @@ def test_a_model_cannot_name_code_to_run(place, tmp_path):
         file["contents"] = json.dumps(contents)
     with pytest.raises(fo.InputError, match="will not open"):
         fo.load_observer(tmp_path / "model.h5").scores(TEST[0])
+
+
+def test_backgrounds_that_ho_cmd_drew_are_not_tested_on():
+    task = fo.load_task("lumpy-ske", {"shape": [8, 8]})
+    observer = fo.make_observer("ho-cmd", task=task).fit(*task.sample(40, seed=1), seed=2)
+    for test in (fo.simulate(task, 40, 2), task.sample(40, seed=2), task.sample(40, seed=1)):
+        with pytest.raises(fo.InputError, match="seen in training"):
+            fo.evaluate(observer, *test)
+
+
+def test_a_set_gives_no_image_past_its_end():
+    images = fo.simulate("lumpy-ske", 10**12, 1)[0]
+    assert np.array_equal(images[[-1]].to_array(), images.read(10**12 - 1, 10**12 + 5))
+    assert (len(images[:3].read(1, 9)), len(images[[]])) == (2, 0)
+    with pytest.raises(IndexError):
+        images[:3][[3]]

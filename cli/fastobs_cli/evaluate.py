@@ -39,7 +39,14 @@ def command(
     observer = fo.load_observer(model)
     if source.center and not source.size:
         source = dataclasses.replace(source, size=observer.fitted.image_shape)
-    result = fo.evaluate(observer, *source.open(), task=task, level=level, fit=fit)
+    absent, present = source.open()
+    trained, cut = observer.fitted.roi, present.roi
+    if source.size and not source.center and trained and cut and cut.center != trained.center:
+        raise fo.InputError(
+            f"--size alone cuts an ROI at {cut.center}, and the model's is at {trained.center}; "
+            "leave out --size, or give --center too"
+        )
+    result = fo.evaluate(observer, absent, present, task=task, level=level, fit=fit)
     pair = result.absent_scores, result.present_scores
     if scores:
         fo.roc.write_scores(scores, *pair, clusters=result.clusters, force=force)

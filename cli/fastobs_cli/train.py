@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 import fastobs as fo
+from fastobs.images.roi import roi_in
 from fastobs.observers.factory import observer_options
 from fastobs.readers import read_array
 from fastobs_cli import options
@@ -18,9 +19,7 @@ def _known_signal(signal: str, task: fo.Task | None, present: fo.ImageSet) -> An
         image = task.mean_signal()
     else:
         raise fo.InputError("--signal task needs simulated images or --task; or give a file")
-    if present.roi and image.shape != present.image_shape:
-        return image[present.roi.within(image.shape, present.roi.center, present.roi.size).slices]
-    return image
+    return image[roi_in(image.shape, present, "the signal").slices]
 
 
 @click.command("train")
@@ -61,7 +60,15 @@ def command(
     if "task" in takes and task and (task_name or takes["task"].is_required()):
         settings = {"task": task, **settings}
     observer = fo.make_observer(name, **settings)
-    if pair or observer.needs_training:
+    if plot and not any(hasattr(type(observer), drawn) for drawn in ("template", "channels")):
+        raise fo.InputError(f"{name} has no template or channels to draw; leave out --plot")
+    if (signal or validation) and not observer.needs_training:
+        raise fo.InputError(f"{name} learns nothing here; leave out --signal and --validation")
+    if not pair and task and (source.center or source.size) and not observer.needs_training:
+        # These only carry the ROI to the observer.
+        absent, present = (fo.crop(own, source.center, source.size) for own in fo.simulate(task, 2))
+        pair = absent, present
+    if pair or observer.needs_training or source.center or source.size:
         absent, present = pair or source.open()
         observer.fit(
             absent,

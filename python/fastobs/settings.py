@@ -4,25 +4,14 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
 
-from fastobs.arrays import Array, as_finite
+from fastobs.arrays import Array
 from fastobs.errors import InputError, unknown_name
-from fastobs.named import named_file
-
-
-def _as_array_option(value: Any) -> Array:
-    if isinstance(value, str | os.PathLike):
-        from fastobs.readers import read_array
-
-        value = read_array(named_file(value))
-    array = as_finite(value, "the array")
-    array.flags.writeable = False
-    return array
 
 
 def _as_sequence(value: Any) -> Any:
@@ -31,8 +20,6 @@ def _as_sequence(value: Any) -> Any:
     return value if np.ndim(value) else (value,)
 
 
-# An option that takes an array or the path of a file that holds one.
-ArrayOption = Annotated[Array, PlainValidator(_as_array_option)]
 # Lets a tuple option take one value, or "1,2" from the command line.
 OneOrMore = BeforeValidator(_as_sequence)
 

@@ -64,5 +64,5 @@ def test_it_needs_the_task_that_made_the_images():
         fo.make_observer("cho-svd")
     with pytest.raises(fo.InputError, match="no imaging system"):
         fo.make_observer("cho-svd", task="texture-easy")
-    with pytest.raises(fo.InputError, match="give the task that made them"):
+    with pytest.raises(fo.InputError, match="expected 12 x 15 like these images"):
         fo.make_observer("cho-svd", task="lumpy-ske").fit(*make().sample(9, 1))

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
+from fastobs.array_option import ArrayOption
 from fastobs.arrays import Array
 from fastobs.channels.base import ChannelSet
 from fastobs.moments.training import Training
-from fastobs.settings import ArrayOption
 
 
 class GivenChannels(ChannelSet):

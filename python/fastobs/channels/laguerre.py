@@ -10,6 +10,7 @@ from fastobs.arrays import Array, Shape, offsets_from
 from fastobs.channels.base import MOST_OPEN_CHANNELS, Candidates, ChannelSet, Choice
 from fastobs.channels.fixed import FixedChannels
 from fastobs.compute import active_backend
+from fastobs.errors import InputError
 from fastobs.moments.training import Training
 
 
@@ -17,6 +18,11 @@ def laguerre_gauss(
     shape: Shape, n_channels: int, width: float, center: tuple[float, ...] | None = None
 ) -> Array:
     """(√2/a)·exp(-πr²/a²)·L_j(2πr²/a²) for j from 0 and a = width; (n_channels, *shape)."""
+    if np.ndim(shape) != 1 or n_channels < 1 or not 0 < width < math.inf:
+        raise InputError(
+            "expected a shape such as (64, 64), 1 or more channels and a width above 0, "
+            f"got {shape}, {n_channels} and {width}"
+        )
     x = 2 * math.pi / width**2 * sum(np.square(axis) for axis in offsets_from(shape, center))
     channels = np.zeros((n_channels, *shape))
     # The recurrence runs on the damped polynomials, which cannot overflow far from the centre.

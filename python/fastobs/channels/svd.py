@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fastobs.arrays import Array, format_shape
+from fastobs.arrays import Array
 from fastobs.channels.base import Candidates, ChannelSet, leading_rows
 from fastobs.compute import active_backend
 from fastobs.errors import InputError
+from fastobs.images.roi import roi_in
 from fastobs.moments.training import Training
 from fastobs.tasks.exact import along_axes
 from fastobs.tasks.loading import TaskOption
@@ -94,7 +95,7 @@ class SingularVectors(ChannelSet):
     def _check_task(self) -> Self:
         if not isinstance(self.task, SignalTask):
             raise ValueError(
-                f"the task {self.task.name!r} has no imaging system; use 'pls' or 'fkt'"
+                f"the task {self.task.name!r} has no imaging system; use cho-pls or fkt+cqo"
             )
         return self
 
@@ -107,13 +108,7 @@ class SingularVectors(ChannelSet):
     def _signal(self, training: Training) -> Array:
         if training.signal is not None:
             return training.signal.reshape(training.image_shape)
-        roi = training.present.images.roi
-        signal = self.task.mean_signal()[roi.slices if roi else ...]
-        if signal.shape != training.image_shape:
-            raise InputError(
-                f"the task makes images of {format_shape(self.task.shape)}, and these are "
-                f"{format_shape(training.image_shape)}; give the task that made them"
-            )
+        signal = self.task.mean_signal()[roi_in(self.task.shape, training.present.images).slices]
         if not signal.any():
             raise InputError("the task's signal is 0 in these images; check the task and the ROI")
         return signal

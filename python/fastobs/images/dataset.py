@@ -11,6 +11,7 @@ from fastobs.compute.backend import format_bytes, kernel_type
 from fastobs.compute.draws import GENERATOR_VERSION
 from fastobs.errors import InputError
 from fastobs.files import PathLike, atomic_write
+from fastobs.images.roi import Roi
 from fastobs.images.sets import Images, ImageSet, Origin, as_images, on_device
 from fastobs.images.stored import as_stack, stored_images
 from fastobs.progress import track
@@ -24,7 +25,8 @@ def _describe(images: ImageSet) -> dict[str, Any]:
     origin = images.origin
     recipe = origin and {**vars(origin), "task": origin.task.recipe()}
     groups = None if images.groups is None else images.groups.tolist()
-    return {"origin": recipe, "generator_version": GENERATOR_VERSION, "groups": groups}
+    roi = origin and images.roi and vars(images.roi)  # without it, the recipe is of other pixels
+    return {"origin": recipe, "generator_version": GENERATOR_VERSION, "groups": groups, "roi": roi}
 
 
 def save_dataset(path: PathLike, absent: Images, present: Images, *, force: bool = False) -> None:
@@ -77,6 +79,8 @@ def load_dataset(
             described = contents.get(label, {})
             if recipe := described.get("origin"):
                 images.origin = Origin(**{**recipe, "task": load_task(recipe["task"])})
+                if roi := described.get("roi"):
+                    images.roi = Roi.within(images.origin.task.shape, **roi)
             if groups := described.get("groups"):
                 images.groups = np.asarray(groups)
     return absent, present

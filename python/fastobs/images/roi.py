@@ -7,7 +7,7 @@ import numpy as np
 
 from fastobs.arrays import Array, Shape, format_shape
 from fastobs.compute import active_backend
-from fastobs.errors import InputError
+from fastobs.errors import InputError, located
 from fastobs.images.sets import Images, ImageSet, as_images
 
 
@@ -45,8 +45,12 @@ class Roi:
         return roi
 
     @property
+    def corner(self) -> Array:
+        return np.subtract(self.center, np.floor_divide(self.size, 2))
+
+    @property
     def slices(self) -> tuple[slice, ...]:
-        starts = (at - side // 2 for at, side in zip(self.center, self.size, strict=True))
+        starts = self.corner.tolist()
         return tuple(slice(at, at + side) for at, side in zip(starts, self.size, strict=True))
 
 
@@ -58,7 +62,7 @@ class CroppedImages(ImageSet):
         self.source, self.image_shape, self.on_gpu = source, roi.size, source.on_gpu
         self._box = (slice(None), *roi.slices)
         # A box within a box is remembered by its place in the whole image.
-        corner = [cut.start for cut in source.roi.slices] if source.roi else 0
+        corner = source.roi.corner if source.roi else 0
         self.roi = Roi(tuple(np.add(roi.center, corner).tolist()), roi.size)
 
     def __len__(self) -> int:
@@ -72,6 +76,20 @@ class CroppedImages(ImageSet):
         # Copying each box lets go of the whole images around it.
         parts = [self.read(at, min(at + step, stop)).copy() for at in range(start, stop, step)]
         return backend.xp.concatenate([backend.asarray(part) for part in parts])  # type: ignore[no-any-return]
+
+
+def roi_in(shape: Shape, images: ImageSet, what: str = "the task's images") -> Roi:
+    """Where these images lie in something of this shape, such as a task: all of it, or a box."""
+    if shape == images.image_shape:
+        return Roi.within(shape, None, shape)
+    whole = images.origin.task.shape if images.origin and images.roi else images.image_shape
+    if images.roi and (whole == shape or not images.origin):
+        with located(what):
+            return Roi.within(shape, images.roi.center, images.roi.size)
+    raise InputError(
+        f"{what}: expected {format_shape(whole)} like these images, got {format_shape(shape)}; "
+        "give what belongs to them"
+    )
 
 
 def crop(

@@ -106,9 +106,16 @@ class ImageSet(ABC):
         """A subset, by a slice, indices or a mask. Nothing is read."""
         if isinstance(which, slice):
             return Subset(self, range(len(self))[which])
-        if np.ndim(which) != 1:
-            raise TypeError("an image set takes a slice or a list of indices; see read()")
-        return Subset(self, np.arange(len(self))[np.asarray(which)])
+        indices, count = np.asarray(which), len(self)
+        if indices.dtype == bool and indices.shape == (count,):
+            return Subset(self, np.flatnonzero(indices))
+        if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+            raise TypeError(
+                "an image set takes a slice, a list of indices or a mask; to_array() gives pixels"
+            )
+        if ((indices < -count) | (indices >= count)).any():
+            raise IndexError(f"an index is outside the {count:,} images")
+        return Subset(self, indices.astype(np.intp) % max(count, 1))
 
     def take(self, indices: Array) -> Array:
         """The images at any indices, (count, *image_shape), by reading each consecutive run."""
@@ -161,7 +168,7 @@ class Subset(ImageSet):
     def read(self, start: int, stop: int) -> Array:
         if self._first is None:
             return self.source.take(np.asarray(self.indices[start:stop]))
-        return self.source.read(self._first + start, self._first + stop)
+        return self.source.read(self._first + start, self._first + min(stop, len(self)))
 
     def take(self, indices: Array) -> Array:
         if self._first is None:

@@ -19,8 +19,8 @@ class SimulatedImages(ImageSet):
         return self._count
 
     def read(self, start: int, stop: int) -> Array:
-        origin = self.origin
-        draws = Draws(origin.seed, origin.label, origin.first + start, stop - start)
+        origin, count = self.origin, max(min(stop, len(self)) - start, 0)
+        draws = Draws(origin.seed, origin.label, origin.first + start, count)
         return origin.task.render(draws, noise=origin.noise).reshape(-1, *self.image_shape)
 
 

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fastobs.array_option import ArrayOption
 from fastobs.arrays import LABELS, Array, Shape, format_shape, to_host
 from fastobs.compute import active_backend, using
 from fastobs.compute.backend import real_type
@@ -18,10 +19,11 @@ from fastobs.compute.fourier import hartley
 from fastobs.compute.pieces import in_pieces
 from fastobs.compute.solve import SINGULAR, cholesky_in_place
 from fastobs.errors import InputError
+from fastobs.images.roi import Roi, roi_in
 from fastobs.moments.scatter import Moments, scatter_matrix
 from fastobs.moments.summary import Sample
 from fastobs.moments.training import Training
-from fastobs.settings import ArrayOption, Settings
+from fastobs.settings import Settings
 from fastobs.tasks.base import Task
 from fastobs.tasks.exact import ExactMoments, NoClosedForm
 from fastobs.tasks.loading import TaskOption
@@ -52,6 +54,18 @@ class Classes(ABC):
         pixels = math.prod(self.shape)
         active_backend().require_memory(48 * pixels**2, "a full covariance", "use smaller images")
         return self.times(label, np.eye(pixels))
+
+    def within(self, roi: Roi) -> "Classes":
+        """The moments of the pixels in a box."""
+        if roi.size == self.shape:
+            return self
+        kept = np.arange(math.prod(self.shape)).reshape(self.shape)[roi.slices].ravel()
+        return BoxClasses(roi.size, self.means[:, kept], self.source, self, kept)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the classes are known to be Gaussian with these moments."""
+        return self.source == "known"
 
     def not_definite(self, label: int) -> InputError:
         remedy = "add noise or use fewer channels" if self.source == "known" else _ESTIMATE_BETTER
@@ -108,6 +122,28 @@ class SignalClasses(Classes):
     def times(self, label: int, rows: Array) -> Array:
         products = self.moments.class_covariance(label).times(rows.reshape(-1, *self.shape))
         return products.reshape(rows.shape)
+
+    @property
+    def is_exact(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class BoxClasses(Classes):
+    whole: Classes
+    kept: Array  # the box's pixels
+
+    def times(self, label: int, rows: Array) -> Array:
+        pixels, products = math.prod(self.whole.shape), np.empty(rows.shape)
+        for start in range(0, len(rows), step := max(1, 2**22 // pixels)):
+            padded = np.zeros((len(part := rows[start : start + step]), pixels))
+            padded[:, self.kept] = part
+            products[start : start + step] = self.whole.times(label, padded)[:, self.kept]
+        return products
+
+    @property
+    def is_exact(self) -> bool:
+        return self.whole.is_exact
 
 
 def classes_of_task(task: Task) -> Classes:
@@ -227,12 +263,10 @@ class KnowsClasses(Settings):
     def classes_for(self, training: Training) -> Classes:
         """The statistics of images like these."""
         classes = self.known_classes()
-        if classes.shape not in (training.image_shape, (training.pixels,)):
-            raise InputError(
-                f"the known covariances are for images of {format_shape(classes.shape)}, and "
-                f"these are {format_shape(training.image_shape)}; give those that belong to them"
-            )
-        return classes
+        if classes.shape == (training.pixels,):
+            return dataclasses.replace(classes, shape=training.image_shape)
+        what = "the images of the known covariances"
+        return classes.within(roi_in(classes.shape, training.present.images, what))
 
 
 class EstimatesClasses(KnowsClasses):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from pydantic import PrivateAttr
 
 from fastobs.arrays import Array, Shape, format_shape
-from fastobs.errors import InputError
+from fastobs.errors import InputError, located
 from fastobs.files import PathLike, atomic_write
 from fastobs.images.roi import Roi, crop
 from fastobs.images.sets import Images, ImageSet, as_images, on_device
@@ -32,7 +32,7 @@ class Fitted:
     state: dict[str, Any]
     # For the user: the options that were chosen, how a solve was done. Plain data only.
     details: dict[str, Any] = field(default_factory=dict)
-    # `fit` fills these in.
+    # `fit` adds its own images to any others that `learn` used, and fills in the ROI.
     seen: SeenImages = field(default_factory=SeenImages)
     roi: Roi | None = None
 
@@ -58,6 +58,8 @@ class Observer(Settings):
 
     def learn(self, training: Training) -> Fitted:
         """Learn from checked images, on the active device."""
+        if not self.needs_training:
+            return self.derive()
         raise NotImplementedError(f"{type(self).__name__} does not define learn")
 
     def derive(self) -> Fitted:
@@ -108,7 +110,10 @@ class Observer(Settings):
 
     def fit_training(self, training: Training) -> Self:
         """`fit`, for a training set that several observers share."""
+        roi = training.present.images.roi
         if not self.needs_training:
+            if roi or self.fitted.roi:  # the images tell it where to look, and nothing more
+                self.restore(dataclasses.replace(self.learn(training), roi=roi))
             self.conform(training.absent.images)
             return self
         held_out = training.validation.samples if training.validation else []
@@ -124,15 +129,16 @@ class Observer(Settings):
             "signal": "estimated" if training.signal is None else "given",
             **fitted.details,
         }
-        seen = SeenImages.of(training.samples + held_out)
-        roi = training.present.images.roi
+        seen = SeenImages.of(training.samples + held_out) + fitted.seen
         return self.restore(dataclasses.replace(fitted, details=details, seen=seen, roi=roi))
 
     def conform(self, images: ImageSet) -> ImageSet:
         """Cut the remembered ROI from whole images, and check the shape."""
         shape, roi = self.fitted.image_shape, self.fitted.roi
-        if roi and images.roi is None and images.image_shape != shape:
-            images = crop(images, roi.center, roi.size)
+        if roi and images.image_shape != shape:
+            corner = images.roi.corner if images.roi else 0
+            with located("the observer's ROI"):
+                images = crop(images, np.subtract(roi.center, corner).tolist(), roi.size)
         if images.image_shape != shape:
             raise InputError(
                 f"the observer takes a stack of images of {format_shape(shape)}, got "

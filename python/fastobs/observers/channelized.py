@@ -13,9 +13,9 @@ from fastobs.channels.selection import select_channels
 from fastobs.channels.views import View
 from fastobs.compute.pieces import in_pieces
 from fastobs.compute.solve import small_inverse
-from fastobs.errors import InputError, unknown_name
+from fastobs.errors import InputError, located, unknown_name
 from fastobs.images.sets import Images, ImageSet, as_images
-from fastobs.moments.classes import Classes, EstimatesClasses, classes_of_task
+from fastobs.moments.classes import Classes, EstimatesClasses, KnowsClasses
 from fastobs.moments.summary import Sample
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted, Observer
@@ -80,9 +80,8 @@ class Channelized(Observer):
         """The pixels' statistics, if the inner observer works from those and not from outputs."""
         inner = self.observer
         if isinstance(inner, ExactHotelling):
-            if training:
-                inner.conform(training.absent.images)
-            return classes_of_task(inner.task)
+            known = KnowsClasses(task=inner.task)
+            return known.classes_for(training) if training else known.known_classes()
         if not isinstance(inner, GaussianObserver):
             return None
         if isinstance(inner, Quadratic) and not (inner.knows_classes or inner.stationary):
@@ -202,10 +201,8 @@ def make_channelized(name: str, options: Mapping[str, Any]) -> Channelized:
     """
     channels, _, inner_name = name.partition("+")
     front, back = _route(name, options)
-    try:
+    with located(channels):
         channel_set = CHANNELS.load(channels)(**front)
-    except InputError as error:
-        raise InputError(f"{channels}: {error}") from None
     observer = make_observer(inner_name, **back)
     if _needs_pixels(observer):
         raise InputError(

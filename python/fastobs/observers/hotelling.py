@@ -1,15 +1,14 @@
 """The Hotelling observer on the pixels: estimated, decomposed and exact."""
 
 import dataclasses
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
-import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from fastobs.arrays import format_shape
 from fastobs.compute import active_backend
 from fastobs.errors import InputError
-from fastobs.images.roi import CroppedImages
+from fastobs.images.roi import CroppedImages, roi_in
 from fastobs.images.sets import ImageSet, Origin
 from fastobs.images.simulated import SimulatedImages
 from fastobs.moments.summary import Sample
@@ -17,7 +16,9 @@ from fastobs.moments.template import cosine_variances, hotelling_template
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted
 from fastobs.observers.linear import LinearObserver, with_template
-from fastobs.tasks.exact import Covariance, WhiteCovariance
+from fastobs.observers.seen import SeenImages
+from fastobs.tasks.base import Task
+from fastobs.tasks.exact import Covariance, ExactMoments, WhiteCovariance
 from fastobs.tasks.loading import TaskOption
 from fastobs.tasks.signal_task import SignalTask
 
@@ -51,16 +52,13 @@ class Hotelling(LinearObserver):
         return with_template(training, solution.template / kept, solver=solution.method)
 
 
-def _without_noise(images: ImageSet, origin: Origin) -> Sample:
-    clean: ImageSet = SimulatedImages(dataclasses.replace(origin, noise=False), len(images))
-    if images.roi:
-        clean = CroppedImages(clean, images.roi)
-    if clean.image_shape != images.image_shape:
-        raise InputError(
-            f"the task makes images of {format_shape(clean.image_shape)}, and these are "
-            f"{format_shape(images.image_shape)}; give the task that made them"
-        )
-    return Sample(clean, "noise-free images")
+def _simulated_like(images: ImageSet, origin: Origin, *, noise: bool) -> Sample:
+    """As many images from a recipe, in the same ROI."""
+    made: ImageSet = SimulatedImages(dataclasses.replace(origin, noise=noise), len(images))
+    roi = roi_in(made.image_shape, images)
+    if roi.size != made.image_shape:
+        made = CroppedImages(made, roi)
+    return Sample(made, "simulated images" if noise else "noise-free images")
 
 
 class DecomposedHotelling(LinearObserver):
@@ -77,44 +75,39 @@ class DecomposedHotelling(LinearObserver):
         default=None, gt=0, description="White noise, in place of a task's."
     )
 
-    @model_validator(mode="after")
-    def _check_task(self) -> Self:
-        if self.task and not isinstance(self.task, SignalTask):
-            raise ValueError(f"the task {self.task.name!r} has no separate noise; use ho")
-        return self
+    def _noise(self, task: Task | None, images: ImageSet) -> Covariance:
+        if task is not None and not isinstance(task, SignalTask):
+            raise InputError(f"ho-cmd: the task {task.name!r} has no separate noise; use ho")
+        if self.noise_sd:
+            return WhiteCovariance(images.image_shape, self.noise_sd**2)
+        if task is None:
+            raise InputError("ho-cmd needs to know the noise; set task or noise_sd")
+        return task.noise_covariance().within(roi_in(task.shape, images).slices)
 
     def learn(self, training: Training) -> Fitted:
-        origins = [sample.images.origin for sample in training.samples]
-        task: Any = self.task or (origins[0] and origins[0].task)
+        sets = [sample.images for sample in training.samples]
+        origins = [images.origin for images in sets if images.origin]
+        task = self.task or (origins[0].task if origins else None)
+        noise = self._noise(task, training.present.images)
         details: dict[str, Any] = {}
-        noise: Covariance
-        if self.noise_sd:
-            noise = WhiteCovariance(training.image_shape, self.noise_sd**2)
-        elif isinstance(task, SignalTask):
-            noise = task.noise_covariance()
-            if isinstance(noise, WhiteCovariance):
-                noise = WhiteCovariance(training.image_shape, noise.variance)
-            elif training.image_shape != task.shape:
-                raise InputError("ho-cmd takes an ROI only with white noise; use whole images")
-        else:
-            raise InputError("ho-cmd needs to know the noise; set task or noise_sd")
-        if not all(origins) and cosine_variances(training).min() > 0.25 * noise.diagonal().min():
+        clean, seen = training, SeenImages()
+        if len(origins) < 2 and cosine_variances(training).min() > 0.25 * noise.diagonal().min():
             if not task:
                 raise InputError("ho-cmd needs noise-free images, and these have noise; use ho")
             origins = [Origin(task, training.seed, label) for label in (0, 1)]
             details = {"backgrounds": "drawn from the task", "seed": training.seed}
-        clean = training
-        if origins[0] and origins[1]:
-            absent = _without_noise(training.absent.images, origins[0])
-            present = _without_noise(training.present.images, origins[1])
+            # Test images from this seed would have the same backgrounds.
+            seen = SeenImages.of(list(map(partial(_simulated_like, noise=True), sets, origins)))
+        if len(origins) == 2:
+            absent, present = map(partial(_simulated_like, noise=False), sets, origins)
             clean = dataclasses.replace(training, absent=absent, present=present)
         if task and training.signal is None:
-            roi = training.present.images.roi
-            signal = np.asarray(task.mean_signal()[roi.slices if roi else ...])
+            signal = task.mean_signal()[roi_in(task.shape, training.present.images).slices]
             clean = dataclasses.replace(clean, signal=signal.ravel())
             details["signal"] = "the task's"
         solution = hotelling_template(clean, noise)
-        return with_template(training, solution.template, solver=solution.method, **details)
+        fitted = with_template(training, solution.template, solver=solution.method, **details)
+        return dataclasses.replace(fitted, seen=seen)
 
 
 class ExactHotelling(LinearObserver):
@@ -126,6 +119,14 @@ class ExactHotelling(LinearObserver):
     def needs_training(self) -> bool:
         return False
 
+    @staticmethod
+    def _of(moments: ExactMoments) -> Fitted:
+        template = moments.template
+        return Fitted(template.shape, {"template": template}, {"snr2": moments.snr2})
+
     def derive(self) -> Fitted:
-        moments = self.task.moments()
-        return Fitted(self.task.shape, {"template": moments.template}, {"snr2": moments.snr2})
+        return self._of(self.task.moments())
+
+    def learn(self, training: Training) -> Fitted:
+        roi = roi_in(self.task.shape, training.present.images)
+        return self._of(self.task.moments().within(roi.slices))

@@ -1,5 +1,6 @@
 """The ideal observer: the log likelihood ratio itself."""
 
+import dataclasses
 from functools import cached_property
 from typing import Self
 
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from fastobs.arrays import Array, to_host
 from fastobs.errors import InputError
+from fastobs.images.roi import roi_in
 from fastobs.images.sets import Images, as_images
 from fastobs.moments.classes import Classes
 from fastobs.moments.summary import Sample
@@ -64,9 +66,14 @@ class Ideal(GaussianObserver):
         return Fitted(self.task.shape, {"task": self.task.recipe(), "exact": False}, details)
 
     def learn(self, training: Training) -> Fitted:
-        knowing = self._knowing(training)
-        knowing.conform(training.absent.images)
-        return knowing.fitted
+        knowing, images = self._knowing(training), training.present.images
+        if knowing.task is None or knowing._is_gaussian:
+            fitted = knowing.of_classes(knowing.classes_for(training))
+        elif roi_in(knowing.task.shape, images).size == knowing.task.shape:
+            fitted = knowing.derive()
+        else:
+            raise InputError("ideal's chains need whole images; leave out the ROI, or use ho-exact")
+        return dataclasses.replace(fitted, details={**fitted.details, "signal": "known"})
 
     def restore(self, fitted: Fitted) -> Self:
         vars(self).pop("_chains", None)

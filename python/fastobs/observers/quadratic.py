@@ -8,7 +8,7 @@ import numpy as np
 from fastobs.arrays import Array
 from fastobs.channels.maps import ChannelMap
 from fastobs.images.sets import ImageSet
-from fastobs.moments.classes import Classes, EstimatesClasses, KnowsClasses, SignalClasses
+from fastobs.moments.classes import Classes, EstimatesClasses, KnowsClasses
 from fastobs.moments.summary import Sample
 from fastobs.moments.training import Training
 from fastobs.observers.base import Fitted, Observer
@@ -27,9 +27,7 @@ class GaussianObserver(Observer, KnowsClasses):
 
     def of_classes(self, classes: Classes, channels: ChannelMap | None = None) -> Fitted:
         """The observer of the pixels, or of the outputs of channels."""
-        # An estimate is not the truth, and a task with a signal is not known to be Gaussian.
-        exact = classes.source == "known" and not isinstance(classes, SignalClasses)
-        state = {"ratio": ratio_of(classes, channels).state(), "exact": exact}
+        state = {"ratio": ratio_of(classes, channels).state(), "exact": classes.is_exact}
         shape = classes.shape if channels is None else channels.output_shape
         return Fitted(shape, state, {"covariances": classes.source})
 

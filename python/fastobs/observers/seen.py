@@ -26,6 +26,10 @@ class SeenImages:
         ]
         return cls(np.sort(np.concatenate([s.summary.fingerprints for s in samples])), recipes)
 
+    def __add__(self, other: "SeenImages") -> "SeenImages":
+        merged = np.sort(np.concatenate([self.fingerprints, other.fingerprints]), kind="stable")
+        return SeenImages(merged, self.recipes + other.recipes)
+
     def refuse_recipe(self, sample: Sample) -> None:
         """Refuse the same random draws, which even another task shares with the training set."""
         origin = sample.images.origin

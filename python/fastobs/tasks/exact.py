@@ -17,6 +17,8 @@ from fastobs.errors import InputError
 # A random signal of more shapes than this is solved by iteration, not by Woodbury's identity.
 _MOST_WOODBURY_ROWS = 512
 
+Box = tuple[slice, ...]
+
 
 class NoClosedForm(InputError):
     """The task's moments are not known exactly."""
@@ -65,8 +67,34 @@ class Covariance(ABC):
             solved[index] = result[0]
         return solved
 
+    def within(self, box: Box) -> "Covariance":
+        """The covariance of the pixels in a box."""
+        variances = self.diagonal()
+        whole = variances[box].shape == variances.shape
+        return self if whole else BoxCovariance(self, variances.shape, box)
+
     def __add__(self, other: "Covariance") -> "Covariance":
         return SumOfCovariances(self, other)
+
+
+@dataclass(frozen=True)
+class BoxCovariance(Covariance):
+    whole: Covariance
+    shape: Shape  # of the whole
+    box: Box
+
+    def times(self, images: Array) -> Array:
+        padded, inside = np.zeros((len(images), *self.shape)), (slice(None), *self.box)
+        padded[inside] = images
+        return self.whole.times(padded)[inside]
+
+    def diagonal(self) -> Array:
+        return self.whole.diagonal()[self.box]
+
+    def cosine_diagonal(self) -> Array:
+        sides = zip(self.shape, self.diagonal().shape, strict=True)
+        same_frequencies = np.ix_(*(np.arange(part) * whole // part for whole, part in sides))
+        return self.whole.cosine_diagonal()[same_frequencies]
 
 
 @dataclass(frozen=True)
@@ -99,6 +127,9 @@ class WhiteCovariance(Covariance):
 
     def diagonal(self) -> Array:
         return np.full(self.shape, self.variance)
+
+    def within(self, box: Box) -> Covariance:
+        return WhiteCovariance(self.diagonal()[box].shape, self.variance)
 
     def __add__(self, other: Covariance) -> Covariance:
         if isinstance(other, WhiteCovariance):
@@ -187,6 +218,17 @@ class ExactMoments:
     signal_spread: Array
     # What the signal's own photons add to each pixel's variance in the present class.
     signal_noise: Array | float = 0.0
+
+    def within(self, box: Box) -> "ExactMoments":
+        """The moments of the pixels in a box."""
+        shape, difference = self.difference.shape, self.difference[box]
+        if difference.shape == shape:
+            return self
+        spread = self.signal_spread.reshape(-1, *shape)[:, *box].reshape(-1, difference.size)
+        covariance, noise = self.absent_covariance, np.broadcast_to(self.signal_noise, shape)
+        return ExactMoments(
+            self.absent_mean[box], difference, covariance.within(box), spread, noise[box]
+        )
 
     def _added_by_signal(self, weight: float) -> Covariance:
         shape = self.difference.shape

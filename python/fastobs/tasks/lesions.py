@@ -8,10 +8,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from fastobs.array_option import ArrayOption
 from fastobs.arrays import Array, Shape, format_shape
 from fastobs.compute import Draws, using
 from fastobs.errors import InputError
-from fastobs.settings import ArrayOption
 from fastobs.tasks.signals import Amplitude, Lengths, Pose, Signal, per_axis, scaled_squares
 from fastobs.tasks.system import Blur, System
 

@@ -7,9 +7,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fastobs.array_option import ArrayOption
 from fastobs.arrays import Array, format_shape
 from fastobs.errors import InputError
-from fastobs.settings import ArrayOption
 from fastobs.tasks.curves import check_units, curve_of, radial
 from fastobs.tasks.system import MOST_FINENESS, System
 

@@ -9,10 +9,10 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fastobs.array_option import ArrayOption
 from fastobs.arrays import Array, Shape, format_shape
 from fastobs.compute import Draws, active_backend
 from fastobs.errors import InputError
-from fastobs.settings import ArrayOption
 from fastobs.tasks.backgrounds import Background
 from fastobs.tasks.base import Part
 from fastobs.tasks.curves import check_units, curve_of, radial
