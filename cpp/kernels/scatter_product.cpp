@@ -1,5 +1,5 @@
-// X^T (X v) with one trip to memory: while one tile of images arrives and is projected, the tile
-// before it, still in the cache, is added to the product with the weights that it just gave.
+// X^T (X v) with one trip to memory: a tile of images is projected and then, still in the cache,
+// added to the product with the weights that it gave. Half of the next tile arrives meanwhile.
 #include <utility>
 
 #include "kernels/linear.hpp"
@@ -8,7 +8,8 @@
 namespace fastobs::FASTOBS_ISA {
 namespace {
 
-constexpr size_t kFlushTiles = 64;  // summed in Real before they join the float64 total
+constexpr size_t kImages = kRegisters / 4;
+constexpr size_t kFlushTiles = 256 / kImages;  // summed in Real before they join the float64 total
 
 template <size_t K, class Pixel, class Real>
 void multiply(const BlockOf<Pixel>& block, const Real* centre, PaddedRows<Real>& vectors,
@@ -16,37 +17,43 @@ void multiply(const BlockOf<Pixel>& block, const Real* centre, PaddedRows<Real>&
   PaddedRows<Real> partial(nullptr, K, block.pixels);
   const Real* const directions = vectors.row(0);
   Real* const products = partial.row(0);
-  const size_t stride = partial.stride * kLanes<Real>;
-  Real weights[kTileImages][K] = {};
-  for (size_t tile = 0; tile <= block.tiles(); ++tile) {
-    const Pixel *arriving[kTileImages], *cached[kTileImages];
-    for (size_t i = 0; i < kTileImages; ++i) {
-      arriving[i] = block.image(block.index(std::min(tile, block.tiles() - 1), i));
-      cached[i] = block.image(block.index(std::max<size_t>(tile, 1) - 1, i));
+  const size_t stride = partial.stride * kLanes<Real>, tiles = divide_up(block.count, kImages);
+  for (size_t tile = 0; tile < tiles; ++tile) {
+    const Pixel *images[kImages], *following[kImages];
+    for (size_t i = 0; i < kImages; ++i) {
+      images[i] = block.image(i * tiles + tile);
+      following[i] = block.image(i * tiles + tile + 1);
     }
-    Vector<Real> dots[kTileImages][K] = {};
+    Vector<Real> dots[kImages][K] = {};
+    for_vectors<Real>(0, block.pixels, [&](size_t at, size_t count) FASTOBS_INLINED {
+      const Vector<Real> middle = load<Real>(centre + at);
+      FASTOBS_UNROLL
+      for (size_t i = 0; i < kImages; ++i) {
+        const Vector<Real> pixels = load<Real>(images[i] + at, count) - middle;
+        for (size_t j = 0; j < K; ++j)
+          dots[i][j] += pixels * load<Real>(directions + j * stride + at);
+      }
+    });
+    Real weights[kImages][K];
+    FASTOBS_UNROLL
+    for (size_t i = 0; i < kImages; ++i) {
+      for (size_t j = 0; j < K; ++j) {
+        weights[i][j] = i * tiles + tile < block.count ? sum_lanes<Real>(dots[i][j]) : 0;
+      }
+    }
     for_vectors<Real>(0, block.pixels, [&](size_t at, size_t count) FASTOBS_INLINED {
       const Vector<Real> middle = load<Real>(centre + at);
       Vector<Real> sums[K];
       for (size_t j = 0; j < K; ++j) sums[j] = load<Real>(products + j * stride + at);
-#pragma GCC unroll 4
-      for (size_t i = 0; i < kTileImages; ++i) {
-        read_ahead(arriving[i] + at);
-        const Vector<Real> fresh = load<Real>(arriving[i] + at, count) - middle;
-        const Vector<Real> earlier = load<Real>(cached[i] + at, count) - middle;
-        for (size_t j = 0; j < K; ++j) {
-          dots[i][j] += fresh * load<Real>(directions + j * stride + at);
-          sums[j] += earlier * weights[i][j];
-        }
+      FASTOBS_UNROLL
+      for (size_t i = 0; i < kImages; ++i) {
+        if (i < kImages / 2) __builtin_prefetch(following[i] + at, 0, 2);
+        const Vector<Real> pixels = load<Real>(images[i] + at, count) - middle;
+        for (size_t j = 0; j < K; ++j) sums[j] += pixels * weights[i][j];
       }
       for (size_t j = 0; j < K; ++j) store(products + j * stride + at, sums[j]);
     });
-    for (size_t i = 0; i < kTileImages; ++i) {
-      for (size_t j = 0; j < K; ++j) {
-        weights[i][j] = block.index(tile, i) < block.count ? sum_lanes<Real>(dots[i][j]) : 0;
-      }
-    }
-    if (tile == block.tiles() || (tile + 1) % kFlushTiles == 0) {
+    if (tile + 1 == tiles || (tile + 1) % kFlushTiles == 0) {
       for (size_t j = 0; j < K; ++j) {
         for (size_t p = 0; p < block.pixels; ++p) {
           total[j * block.pixels + p] += std::exchange(products[j * stride + p], 0);
