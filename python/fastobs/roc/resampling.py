@@ -1,4 +1,4 @@
-"""Bootstrap intervals, bias-corrected and accelerated (BCa), for any statistic of the scores."""
+"""Bootstrap intervals for any statistic of the scores: BCa for cases, Student's for clusters."""
 
 import math
 import secrets
@@ -13,7 +13,7 @@ from fastobs.errors import InputError
 from fastobs.progress import track
 from fastobs.roc import intervals, placements
 from fastobs.roc.inputs import Floats, Ints, as_finite, as_scores, check_fraction
-from fastobs.roc.sampling import ClusterLabels, Clusters, as_clusters, spread
+from fastobs.roc.sampling import ClusterLabels, Clusters, Spread, as_clusters, spread
 
 Statistic = Callable[[Floats, Floats], float]
 
@@ -87,18 +87,28 @@ def bootstrap(
     if values.min() == values.max():
         return Bootstrap(estimate, 0.0, None, resamples, seed)
 
+    placed, se = placements.in_case_order(absent, present), float(values.std(ddof=1))
+    _, df, count = spread(placed.absent, placed.present, grouped)
+    widening = math.sqrt(count / (count - 1))  # resampling k units understates a variance
+    if grouped:
+        # The resamples of a few clusters cannot reach as far as the truth: BCa covers only 87%.
+        error = Spread((se * widening) ** 2, df, count)
+        if 0 <= values.min() <= values.max() <= 1:
+            return Bootstrap(
+                estimate, se, intervals.of_share(estimate, error, level), resamples, seed
+            )
+        limits = intervals.wald(estimate, se * widening, level, df)
+        return Bootstrap(estimate, se, limits, resamples, seed)
+
     bias = ndtri(((values < estimate).sum() + (values <= estimate).sum() + 1) / (2 * resamples + 2))
     acceleration = _acceleration(
         measure, [random.permutation(each) for each in strata], units.count
     )
-    # Resampling k units understates their variance by (k - 1)/k, and few clusters call for t.
-    placed = placements.in_case_order(absent, present)
-    _, df, count = spread(placed.absent, placed.present, grouped)
-    reach = intervals.critical_value(level, df) * math.sqrt(count / (count - 1))
+    reach = intervals.critical_value(level) * widening
     shifted = bias + np.array([-reach, reach])
     shares = ndtr(bias + shifted / (1 - acceleration * shifted).clip(1e-9))
     low, high = np.quantile(values, shares, method="weibull").tolist()
-    return Bootstrap(estimate, float(values.std(ddof=1)), (low, high), resamples, seed)
+    return Bootstrap(estimate, se, (low, high), resamples, seed)
 
 
 def _strata(units: Clusters) -> list[Ints]:
