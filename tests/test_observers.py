@@ -270,3 +270,18 @@ def test_the_papers_protocol_gives_the_published_aucs(task, reference):
         observer = fo.make_observer(name).fit(*train, validation=fo.simulate(task, 5000, seed=2))
         result = fo.evaluate(observer, *fo.simulate(task, 20_000, seed=3))
         assert result.auc == pytest.approx(published[name], abs=0.015), name
+
+
+def test_many_candidates_are_weighed_apart_with_the_same_result(monkeypatch):
+    images = fo.load_task("lumpy-ske", {"shape": [3, 12, 12], "signal.sd": 2}).sample(100, seed=1)
+    apart = fo.make_observer("cho-lg", volume="slices").fit(*images)
+    monkeypatch.setattr("fastobs.channels.selection._MOST_TOGETHER", 10**6)
+    together = fo.make_observer("cho-lg", volume="slices").fit(*images)
+    assert apart.details == together.details
+    assert apart.scores(images[0]) == pytest.approx(together.scores(images[0]), rel=1e-3)
+
+
+@pytest.mark.parametrize("arguments", [(8, 3, 3), ((8, 8), 0, 3), ((8, 8), 3, -3), ((8, 8), 3, 0)])
+def test_laguerre_gauss_refuses_senseless_numbers(arguments):
+    with pytest.raises(fo.InputError, match="a width above 0"):
+        fo.laguerre_gauss(*arguments)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fastobs.arrays import Array, Shape, center_of
 from fastobs.channels.base import ChannelSet
+from fastobs.compute import active_backend
 from fastobs.errors import InputError
 from fastobs.moments.training import Training
 from fastobs.settings import OneOrMore
@@ -49,12 +50,18 @@ class FixedChannels(ChannelSet):
         """The channels, (k, *shape)."""
         raise NotImplementedError
 
+    def copies(self, shape: Shape) -> int:
+        """How many channels each of a formula's becomes."""
+        return shape[0] if self.volume == "slices" and len(shape) == 3 else 1
+
     def placed(self, formula: Formula, shape: Shape) -> Array:
         """A formula's channels in the image; slice-wise, each is repeated for every slice."""
         center = center_of(shape, self.center)
         if self.volume == "3d" or len(shape) != 3:
             return formula(shape, center)
         planes = formula(shape[1:], center[1:])
+        size = 16 * planes.size * shape[0] ** 2
+        active_backend().require_memory(size, "slice-wise channels", "use a smaller ROI")
         return np.einsum("st,kyx->kstyx", np.eye(shape[0]), planes).reshape(-1, *shape)  # type: ignore[no-any-return]
 
     def build(self, training: Training) -> Array:

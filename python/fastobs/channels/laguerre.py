@@ -52,11 +52,14 @@ class _LaguerreFamily(ChannelSet):
         grid = np.geomspace(max(1.5, side / 45), max(2, side / 1.4), 9).round(2).tolist()
         widths = [self.width] if self.width else grid
         count, every = self.n_channels or MOST_OPEN_CHANNELS, self.n_channels is None
-        active_backend().require_memory(
-            16 * (len(widths) + 8) * count * training.pixels, "the channels", "use a smaller ROI"
-        )
+        copies = self.copies(training.image_shape) if isinstance(self, FixedChannels) else 1
+        if every and copies > 1:  # no choice has more channels than half the images
+            images = training.count + (training.validation.count if training.validation else 0)
+            count = min(count, max(1, images // (2 * copies)))
+        size = 16 * (len(widths) + 8) * count * copies * training.pixels
+        remedy = "set n_channels and width, or use a smaller ROI"
+        active_backend().require_memory(size, "the channels", remedy)
         channels = np.concatenate([self._at_width(training, count, width) for width in widths])
-        copies = len(channels) // (len(widths) * count)  # more than one if slice-wise
         choices = [
             Choice(
                 {"width": width, "n_channels": k},

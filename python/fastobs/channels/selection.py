@@ -1,7 +1,10 @@
 """Choose a channel set's open options on held-out images."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +16,8 @@ from fastobs.moments.training import ClassMoments, Training
 
 _FOLDS = 5
 _HELD_OUT = 0.25
+# Up to this many channels, one pass and one covariance serve all the choices.
+_MOST_TOGETHER = 256
 
 
 @dataclass(frozen=True)
@@ -23,45 +28,55 @@ class Selection:
 
 
 def _held_out_snrs(
-    choices: list[Choice],
-    splits: list[tuple[ClassMoments, ClassMoments]],
-    known_difference: Array | None,
+    choices: list[Choice], splits: list[tuple[ClassMoments, ClassMoments]], known: Array | None
 ) -> Array:
     """Each choice's SNR on the second set of each split, with its template from the first."""
-    widest = max(len(choice.rows) for choice in choices)
-    used = np.arange(widest) < np.array([[len(choice.rows)] for choice in choices])
-    rows = np.zeros(used.shape, np.intp)
-    rows[used] = np.concatenate([choice.rows for choice in choices])
-    square = (rows[:, :, None], rows[:, None, :])
-    separation, variance = np.zeros(len(choices)), np.zeros(len(choices))
-    for taught, tested in splits:
-        covariance = taught.covariance
-        scales = (
-            used / np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), np.inf))[rows]
-        )
-        correlation = covariance[square] * scales[:, :, None] * scales[:, None, :]
-        differences = [
-            moments.difference if known_difference is None else known_difference
-            for moments in (taught, tested)
-        ]
-        right = differences[0][rows] * scales
-        solved = np.linalg.solve(correlation + 1e-10 * np.eye(widest), right[..., None])[..., 0]
-        weights = solved * scales
-        separation += (weights * differences[1][rows]).sum(axis=1)
-        variance += np.einsum("ci,cij,cj->c", weights, tested.covariance[square], weights)
-    return np.asarray(separation / np.sqrt(np.where(variance > 0, variance, np.inf)))
+    covariances = np.array([[moments.covariance for moments in split] for split in splits])
+    differences = np.array(
+        [[moments.difference if known is None else known for moments in split] for split in splits]
+    )
+    variances = covariances[:, 0].diagonal(axis1=1, axis2=2)
+    all_scales = np.where(variances > 0, variances, np.inf) ** -0.5
+    sizes, snrs = np.array([len(choice.rows) for choice in choices]), np.empty(len(choices))
+    for size in set(sizes.tolist()):  # arrays are (split, choice, channel, ...)
+        alike = np.flatnonzero(sizes == size)
+        rows = np.array([choices[index].rows for index in alike])
+        taught, tested = covariances[..., rows[:, :, None], rows[:, None, :]].swapaxes(0, 1)
+        scales = all_scales[:, rows]
+        correlation = taught * scales[..., None] * scales[..., None, :] + 1e-10 * np.eye(size)
+        right = differences[:, 0, rows] * scales
+        weights = np.linalg.solve(correlation, right[..., None])[..., 0] * scales
+        separation = (weights * differences[:, 1, rows]).sum(axis=(0, 2))
+        variance = np.einsum("sci,scij,scj->c", weights, tested, weights)
+        snrs[alike] = separation / np.sqrt(np.where(variance > 0, variance, np.inf))
+    return snrs
 
 
 def _best(
     candidates: Candidates, splits: list[tuple[ClassMoments, ClassMoments]], signal: Array | None
-) -> Choice:
+) -> tuple[Choice, float]:
+    """The choice with the highest held-out SNR, and that SNR."""
     taught = splits[0][0]
     # More channels than half the images would leave their covariance close to singular.
     most = max((taught.absent.count + taught.present.count - 2) // 2, 1)
-    choices = [c for c in candidates.choices if len(c.rows) <= most] or candidates.choices
+    fewest = min(len(choice.rows) for choice in candidates.choices)
+    choices = [choice for choice in candidates.choices if len(choice.rows) <= max(most, fewest)]
     known = None if signal is None else candidates.channels @ signal
     with serial_blas():
-        return choices[int(np.argmax(_held_out_snrs(choices, splits, known)))]
+        snrs = _held_out_snrs(choices, splits, known)
+    return choices[int(snrs.argmax())], float(snrs.max())
+
+
+def _families(candidates: Candidates) -> Iterator[Candidates]:
+    """Split many candidates by their choices' first row: no choice needs the moments between."""
+    if candidates.moments or len(candidates.channels) <= _MOST_TOGETHER:
+        yield candidates
+        return
+    for _, group in groupby(candidates.choices, key=lambda choice: choice.rows[0]):
+        choices = list(group)
+        rows = np.unique(np.concatenate([choice.rows for choice in choices]))
+        choices = [Choice(c.options, np.searchsorted(rows, c.rows).tolist()) for c in choices]
+        yield Candidates(candidates.channels[rows], choices, details=candidates.details)
 
 
 def _selected(
@@ -79,16 +94,21 @@ def _cross_validate(
     candidates: Candidates, training: Training, folds: list[Training], how: str
 ) -> Selection:
     """Hold out each fold in turn. Training images that are not in a fold always teach."""
-    always = []
-    if training.validation:
-        always = [candidates.moments or training.channel_moments(candidates.channels)]
-    parts = [fold.channel_moments(candidates.channels) for fold in folds]
-    splits = [
-        (reduce(ClassMoments.merged, always + parts[:i] + parts[i + 1 :]), part)
-        for i, part in enumerate(parts)
-    ]
-    choice = _best(candidates, splits, training.signal)
-    return _selected(candidates, choice, reduce(ClassMoments.merged, always + parts), chosen_by=how)
+
+    def best_of(family: Candidates) -> tuple[float, Selection]:
+        always = []
+        if training.validation:
+            always = [family.moments or training.channel_moments(family.channels)]
+        parts = [fold.channel_moments(family.channels) for fold in folds]
+        splits = [
+            (reduce(ClassMoments.merged, always + parts[:i] + parts[i + 1 :]), part)
+            for i, part in enumerate(parts)
+        ]
+        choice, snr = _best(family, splits, training.signal)
+        moments = reduce(ClassMoments.merged, always + parts)
+        return snr, _selected(family, choice, moments, chosen_by=how)
+
+    return max(map(best_of, _families(candidates)), key=itemgetter(0))[1]
 
 
 def select_channels(channel_set: ChannelSet, training: Training) -> Selection:
@@ -108,7 +128,7 @@ def select_channels(channel_set: ChannelSet, training: Training) -> Selection:
     candidates = channel_set.candidates(kept)
     taught = candidates.moments or kept.channel_moments(candidates.channels)
     tested = held.channel_moments(candidates.channels)
-    choice = _best(candidates, [(taught, tested)], training.signal)
+    choice, _ = _best(candidates, [(taught, tested)], training.signal)
     final = select_channels(channel_set.replace(**choice.options), training)
     how = f"{held.count:,} held-out training images"
     return Selection(final.channels, {**final.details, "chosen_by": how}, final.moments)
