@@ -190,7 +190,7 @@ def test_too_few_images_need_shrinkage(train):
         ("fkt+cqo", {**MATRICES, "present_covariance": -np.eye(144)}, "not positive definite"),
         ("ideal", {"absent_covariance": np.tri(144)}, "not symmetric"),
         ("ideal", {"absent_covariance": np.ones((3, 4))}, "expected 3 x 3"),
-        ("ideal", {"absent_covariance": np.eye(9)}, "images of 9"),
+        ("ideal", {"absent_covariance": np.eye(9)}, "12 x 12 like these images, got 9"),
         ("ideal", {**MATRICES, "absent_mean": np.zeros(5)}, "144 pixels"),
         ("ideal", {**MATRICES, "task": SMALL}, "keep one"),
         ("ideal", {"present_mean": np.zeros(144)}, "absent_covariance is missing"),

@@ -183,3 +183,22 @@ def test_a_set_gives_no_image_past_its_end():
     assert (len(images[:3].read(1, 9)), len(images[[]])) == (2, 0)
     with pytest.raises(IndexError):
         images[:3][[3]]
+
+
+@pytest.mark.parametrize("change", [{"background.shares": [4, 1]}, {"background.shuffle": 1}])
+def test_own_backgrounds_that_were_dealt_differently_are_refused(tmp_path, change):
+    scans = np.random.default_rng(0).normal(size=(40, 8, 8))
+    own = {"shape": [8, 8], "background": {"kind": "images", "images": scans}}
+    task = fo.load_task("lumpy-ske", own)
+    changed = fo.load_task(task, change)
+    fo.make_observer("npw").fit(*fo.simulate(changed, 8, 1)).save(tmp_path / "npw.h5")
+    observer = fo.load_observer(tmp_path / "npw.h5")
+    assert fo.evaluate(observer, *fo.simulate(changed, 4, 2)).se >= 0
+    with pytest.raises(fo.InputError, match="dealt to the training images too"):
+        fo.evaluate(observer, *fo.simulate(task, 4, 2))
+
+
+def test_the_fits_seed_decides_a_random_view_of_known_classes():
+    task = fo.load_task("texture-easy", {"shape": [8, 8]})
+    pair = fo.make_observer("r+ideal", task=task, n_channels=4).fit(*task.sample(2, 1), seed=7)
+    assert pair.details["matrix_seed"] == 7

@@ -112,7 +112,8 @@ class Observer(Settings):
         """`fit`, for a training set that several observers share."""
         roi = training.present.images.roi
         if not self.needs_training:
-            if roi or self.fitted.roi:  # the images tell it where to look, and nothing more
+            # The images only tell it where to look.
+            if roi or self._fitted is None or self._fitted.roi:
                 self.restore(dataclasses.replace(self.learn(training), roi=roi))
             self.conform(training.absent.images)
             return self

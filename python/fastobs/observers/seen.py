@@ -8,6 +8,7 @@ import numpy as np
 from fastobs.arrays import Array
 from fastobs.errors import InputError
 from fastobs.moments.summary import Sample
+from fastobs.tasks.own_images import OwnBackground
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,19 @@ class SeenImages:
     def refuse_recipe(self, sample: Sample) -> None:
         """Refuse the same random draws, which even another task shares with the training set."""
         origin = sample.images.origin
-        if origin and any(
+        if not origin:
+            return
+        background = getattr(origin.task, "background", None)
+        if isinstance(background, OwnBackground) and any(
+            background.overlaps(origin.seed, seen["task"].get("background", {}), seen["seed"])
+            for seen in self.recipes
+            if seen["seed"] != origin.seed
+        ):
+            raise InputError(
+                f"the {sample.what} have backgrounds that were dealt to the training images too; "
+                "keep background.shares, groups and shuffle the same for both"
+            )
+        if any(
             (seen["seed"], seen["label"]) == (origin.seed, origin.label)
             and max(seen["first"], origin.first) < min(seen["stop"], origin.first + len(sample))
             for seen in self.recipes

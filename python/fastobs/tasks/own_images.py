@@ -163,6 +163,15 @@ class OwnBackground(Background):
             )
         return len(self._images_of_seeds[seed - 1]) * math.prod(self._tiling(shape)) // 2
 
+    def overlaps(self, seed: int, other: Mapping[str, Any], other_seed: int) -> bool:
+        """Whether a seed's share has images that a background's recipe deals to another seed."""
+        same = other.get("kind") == self.kind and other["images"]["sha256"] == self.images.sha256
+        if not same or self.reuse or other["reuse"]:
+            return False
+        theirs = self.replace(**{name: other[name] for name in ("shares", "groups", "shuffle")})
+        shares = self._images_of_seeds[seed - 1 : seed]  # none for a seed that is refused later
+        return bool(np.isin(shares, theirs._images_of_seeds[other_seed - 1]).any())
+
     def dealt(self, shape: Shape, seed: int, pairs: Sequence[int]) -> Self:
         """Shuffled by `seed`, with at least these pairs for seeds 2, 3, ... and the rest for 1."""
         held = [math.ceil(2 * size / math.prod(self._tiling(shape))) for size in pairs]
