@@ -55,6 +55,13 @@ def test_a_task_of_another_size_is_refused(name):
             fo.make_observer(name, task="lumpy-ske").fit(*images)
 
 
+def test_an_roi_that_misses_the_signal_is_refused():
+    speck = {"kind": "disk", "radius": 1, "amplitude": 1, "center": [10, 1]}
+    task = fo.load_task(lumpy(), {"signal": speck, "system.width": 0})
+    with pytest.raises(fo.InputError, match="signal is 0 in this ROI"):
+        fo.make_observer("ho-exact", task=task).fit(*cropped(task, 2, 1))
+
+
 def test_a_saved_crop_of_simulated_images_keeps_its_place(tmp_path):
     task = lumpy()
     fo.save_dataset(tmp_path / "crop.h5", *cropped(task, 30, 1))

@@ -128,5 +128,8 @@ class ExactHotelling(LinearObserver):
         return self._of(self.task.moments())
 
     def learn(self, training: Training) -> Fitted:
-        roi = roi_in(self.task.shape, training.present.images)
-        return self._of(self.task.moments().within(roi.slices))
+        roi, whole = roi_in(self.task.shape, training.present.images), self.task.moments()
+        moments = whole.within(roi.slices)
+        if whole.difference.any() and not moments.difference.any():
+            raise InputError("the task's signal is 0 in this ROI; move it onto the signal")
+        return self._of(moments)
