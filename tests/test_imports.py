@@ -9,13 +9,12 @@ import fastobs
 ORDER = """
     version _core errors progress arrays files tables named registry settings storage compute roc
     readers array_option tasks images moments nets channels bayes observers evaluation estimator
-    scans.victre study report scans
+    study report scans
 """.split()  # noqa: SIM905
 
 
 def rank(module):
-    name = module.removeprefix("fastobs.")
-    return ORDER.index(name if name in ORDER else name.partition(".")[0])
+    return ORDER.index(module.removeprefix("fastobs.").partition(".")[0])
 
 
 def imported(path):

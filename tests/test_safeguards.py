@@ -202,3 +202,10 @@ def test_the_fits_seed_decides_a_random_view_of_known_classes():
     task = fo.load_task("texture-easy", {"shape": [8, 8]})
     pair = fo.make_observer("r+ideal", task=task, n_channels=4).fit(*task.sample(2, 1), seed=7)
     assert pair.details["matrix_seed"] == 7
+
+
+def test_tensors_are_images():
+    torch = pytest.importorskip("torch")
+    observer = fo.make_observer("npw").fit(*TRAIN)
+    tensor = torch.tensor(TEST[0], dtype=torch.bfloat16, requires_grad=True)
+    assert np.array_equal(observer.scores(tensor), observer.scores(tensor.detach().float().numpy()))

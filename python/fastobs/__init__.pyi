@@ -19,6 +19,7 @@ from .images.opening import open_images as open_images
 from .images.roi import crop as crop
 from .images.sets import ImageSet as ImageSet
 from .images.simulated import simulate as simulate
+from .images.victre import open_victre as open_victre
 from .moments.scatter import Moments as Moments
 from .moments.scatter import covariance as covariance
 from .moments.scatter import covariance_times as covariance_times

@@ -27,6 +27,8 @@ def as_real_array(value: Any, what: str) -> Array:
     """View a NumPy or CuPy array, a tensor or a nested list as real numbers, where they lie."""
     if hasattr(value, "detach"):
         value = value.detach()
+        if str(value.dtype) == "torch.bfloat16":  # which NumPy lacks
+            value = value.float()
     if np.ma.is_masked(value):
         raise InputError(f"{what}: some values are masked; fill them or crop them away")
     array: Array

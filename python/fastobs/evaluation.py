@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastobs import roc
-from fastobs.arrays import LABELS, Array
+from fastobs.arrays import LABELS, Array, format_shape
+from fastobs.errors import InputError
 from fastobs.files import PathLike
 from fastobs.images.groups import groups_of
 from fastobs.images.sets import Images, as_pair, on_device
@@ -46,6 +47,11 @@ def efficiency(observer: Observer, task: Task | PathLike) -> float:
     if roi and template.shape != task.shape:
         template = np.zeros(task.shape)
         template[roi.within(task.shape, roi.center, roi.size).slices] = observer.template
+    if template.shape != task.shape:
+        raise InputError(
+            f"the task {task.name!r} makes images of {format_shape(task.shape)}, and the observer "
+            f"takes {format_shape(template.shape)}; give the task that made its images"
+        )
     return task.moments().efficiency(template)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastobs as fo
-from fastobs.scans import open_victre
+from fastobs import open_victre
 from scans.phantoms import disc
 
 DENSITIES = {"Extremely_dense": "dense", "Heterogeneously_dense": "hetero", "Fatty": "fatty"}

@@ -5,4 +5,3 @@ from .study import run_scan_study as run_scan_study
 from .targets import Target as Target
 from .targets import find_inserts as find_inserts
 from .targets import read_targets as read_targets
-from .victre import open_victre as open_victre

@@ -19,11 +19,11 @@ from fastobs.images.opening import open_images
 from fastobs.images.roi import crop
 from fastobs.images.sets import ImageSet, as_pair
 from fastobs.images.simulated import simulate
+from fastobs.images.victre import open_victre
 from fastobs.moments.summary import Sample
 from fastobs.named import from_folder
 from fastobs.observers.factory import make_observer
 from fastobs.readers.stored import ReadOptions
-from fastobs.scans.victre import open_victre
 from fastobs.settings import OneOrMore, Settings, digest_of
 from fastobs.study.spec import MOST_PAIRS
 from fastobs.study.splits import split_by_group
