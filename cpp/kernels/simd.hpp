@@ -60,7 +60,7 @@ FASTOBS_SHARED Vector<Real> load(const Source* source, size_t count = kLanes<Rea
   } else {
     // Lane by lane, which compilers turn into one instruction.
     using Widened = std::conditional_t<std::is_floating_point_v<Source>, Real, int>;
-    Vector<Widened, kLanes<Real>> widened;
+    Vector<Widened, kLanes<Real>> widened{};
     for (size_t lane = 0; lane < kLanes<Real>; ++lane) widened[lane] = values[lane];
     return __builtin_convertvector(widened, Vector<Real>);
   }
