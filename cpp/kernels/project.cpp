@@ -111,7 +111,8 @@ void project(Team& team, const Block& any_block, const double* channels, size_t 
   std::visit(
       [&](const auto& block) {
         Projector projector(block, channels, k, outputs);
-        const size_t grain = round_up(divide_up(1 << 22, block.pixels * (k + 7)), kBatch);
+        const size_t step = k <= kChannels ? kTileImages : kBatch;
+        const size_t grain = round_up(divide_up(1 << 23, block.pixels * (k + 7)), step);
         team.run(block.count, grain, [&](size_t begin, size_t end) { projector.run(begin, end); });
       },
       any_block);

@@ -23,7 +23,12 @@ from fastobs.readers.formats import format_of
 from fastobs.readers.stored import ReadOptions, Stored, damaged, reading
 
 # Naming the reader spares ITK from trying each in turn.
-_IO = {"DICOM": "GDCMImageIO", "MetaImage": "MetaImageIO", "TIFF": "TIFFImageIO"}
+_IO = {
+    "DICOM": "GDCMImageIO",
+    "MetaImage": "MetaImageIO",
+    "NRRD": "NrrdImageIO",
+    **{kind: f"{kind}ImageIO" for kind in ("TIFF", "PNG", "JPEG", "BMP")},
+}
 # An uncompressed file with more pixels is read a few slices at a time.
 _WHOLE_PIXELS = 2**25
 
