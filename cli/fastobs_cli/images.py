@@ -39,6 +39,11 @@ class Reader:
         return "," in (self.key or "") or self.absent_series is not None
 
 
+def _take(bundle: type[Any], arguments: dict[str, Any]) -> Any:
+    """Move a dataclass's fields out of a command's arguments, into one of that class."""
+    return bundle(**{field.name: arguments.pop(field.name) for field in fields(bundle)})
+
+
 def reader_options(command: Command) -> Command:
     """Give a command the options that describe image files, as one argument `reader`."""
 
@@ -61,8 +66,7 @@ def reader_options(command: Command) -> Command:
     )
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
-        names = [field.name for field in fields(Reader)]
-        reader = Reader(**{name: arguments.pop(name) for name in names})
+        reader = _take(Reader, arguments)
         command(reader=reader, **arguments)
 
     return gathered
@@ -115,8 +119,7 @@ def reads_images(command: Command) -> Command:
     @reader_options
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
-        names = [field.name for field in fields(ImageSource)]
-        source = ImageSource(**{name: arguments.pop(name) for name in names})
+        source = _take(ImageSource, arguments)
         command(source=source, **arguments)
 
     return gathered

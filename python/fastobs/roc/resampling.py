@@ -1,7 +1,6 @@
 """Bootstrap intervals for any statistic of the scores: BCa for cases, Student's for clusters."""
 
 import math
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from fastobs.compute.draws import as_seed
 from fastobs.errors import InputError
 from fastobs.progress import track
 from fastobs.roc import intervals, placements
@@ -55,7 +55,7 @@ def bootstrap(
     check_fraction("level", level)
     if resamples not in RESAMPLES:
         raise InputError(f"resamples is {resamples}; give a number from 100 to 1,000,000")
-    seed = secrets.randbits(53) if seed is None else seed
+    seed = as_seed(seed)
     statistic = statistic or _auc
     random = np.random.default_rng(seed)
     m, n = absent.size, present.size

@@ -15,6 +15,7 @@ from fastobs import roc
 from fastobs.arrays import LABELS, Array, Shape
 from fastobs.errors import InputError
 from fastobs.images.dataset import load_dataset
+from fastobs.images.groups import groups_of
 from fastobs.images.opening import open_images
 from fastobs.images.roi import crop
 from fastobs.images.sets import ImageSet, as_pair
@@ -141,13 +142,11 @@ class Opened:
 
 def _number_groups(absent: ImageSet, present: ImageSet) -> None:
     """Number groups as they first come, since their labels can depend on where the files lie."""
-    if absent.groups is None and present.groups is None:
+    if not (groups := groups_of(absent, present)):
         return
     numbers: dict[object, int] = {}
-    for images in (absent, present):
-        alone = (object() for _ in range(len(images)))
-        labels = alone if images.groups is None else images.groups.tolist()
-        images.groups = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    for images, labels in zip((absent, present), groups, strict=True):
+        images.groups = np.array([numbers.setdefault(key, len(numbers)) for key in labels.tolist()])
 
 
 class ImageFiles(Settings):
