@@ -226,7 +226,9 @@ def test_ho_behind_channels_is_the_cho():
     np.testing.assert_allclose(paired.template, cho.template, atol=1e-3 * cho.template.max())
     exact = fo.make_observer("lg+ho-exact", task=LUMPY, **options).fit(*pair)
     assert fo.efficiency(paired, LUMPY) < fo.efficiency(exact, LUMPY) < 1
-    assert fo.efficiency(fo.make_observer("r+ho-exact", task=LUMPY), LUMPY) > 0.99
+    for seed in (0, 133):  # the second R is badly conditioned
+        behind_r = fo.make_observer("r+ho-exact", task=LUMPY, matrix_seed=seed)
+        assert fo.efficiency(behind_r, LUMPY) == pytest.approx(1, abs=1e-6)
 
 
 def test_cqo_gains_from_the_spread_of_a_random_signal():

@@ -37,11 +37,17 @@ def _through(training: Training, channels: ChannelMap) -> Training:
 
 
 def _exact_hotelling(classes: Classes, channels: ChannelMap) -> Fitted:
-    rows = channels.matrix
+    # Solving in an orthonormal basis of the channels keeps their conditioning from being squared.
+    lengths = np.linalg.norm(channels.matrix, axis=1)
+    scales = 1 / np.where(lengths > 0, lengths, np.inf)
+    left, values, basis = np.linalg.svd(channels.matrix * scales[:, None], full_matrices=False)
+    kept = values > 1e-9 * values[0]
+    rows = basis[kept]
     difference = rows @ (classes.means[1] - classes.means[0])
     covariance = (classes.times(0, rows) + classes.times(1, rows)) @ rows.T / 2
-    template, shape = small_inverse(covariance).solve(difference), channels.output_shape
-    return Fitted(shape, {"template": template.reshape(shape)}, {"snr2": template @ difference})
+    weights, shape = small_inverse(covariance).solve(difference), channels.output_shape
+    template = scales * (left[:, kept] @ (weights / values[kept]))
+    return Fitted(shape, {"template": template.reshape(shape)}, {"snr2": weights @ difference})
 
 
 class Channelized(Observer):
